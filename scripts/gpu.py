@@ -18,7 +18,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SITE = ROOT / "build" / "gpu" / "site"
-SUITE = ["cuda", "ensemble", "same_bits", "arithmetic_version", "independence", "known_faults"]
+SUITE = [
+    "tests/gpu/test_cuda.py",
+    "tests/thin_layer/test_ensemble.py",
+    *(f"tests/engine/test_{name}.py" for name in ("same_bits", "arithmetic_version", "independence", "known_faults")),
+]
 REFUSALS = (
     "not supported|ERR_NVGPUCTRPERM|Failed to initialize|[Pp]ermission|LibraryNotLoaded"
     "|does not contain CUDA|does not exist"  # from nsys stats, after a capture that was refused
@@ -47,9 +51,9 @@ def steps(out: Path) -> list[Step]:
     under_our_range = tuple(rf"training.*train_{kernel}" for kernel in ("warp", "block", "tiled"))
     return [
         Step("build", [*install, *settings, "--target", str(SITE), str(ROOT)], 180),
-        Step("tests", [*pytest, "-m", "cuda", *(f"tests/test_{name}.py" for name in SUITE)], 90),
-        Step("exchange", [*pytest, "tests/test_cuda_peers.py"], 40, expected=("passed",)),
-        Step("triton", [*pytest, "-m", "triton", "tests/test_triton.py", "tests/test_known_faults.py"], 100),
+        Step("tests", [*pytest, "-m", "cuda", *SUITE], 90),
+        Step("exchange", [*pytest, "tests/gpu/test_cuda_peers.py"], 40, expected=("passed",)),
+        Step("triton", [*pytest, "-m", "triton", "tests/gpu/test_triton.py", "tests/engine/test_known_faults.py"], 100),
         *(Step(tool, [*sanitizer, tool, *sample], 40, True) for tool in ("memcheck", "racecheck", "synccheck")),
         Step("nsys", [*nsys, *sample], 30, True),
         Step(

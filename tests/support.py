@@ -6,10 +6,14 @@ import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 import orderengine as oe
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
 
 ACTIVATIONS = ("relu", "tanh", "gelu_tanh", "sigmoid", "square", "identity")
 LOSSES = ("cross_entropy", "mse", "binary_cross_entropy")

@@ -6,14 +6,13 @@ import struct
 import subprocess
 import time
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies
 
 import orderengine as oe
-from support import OPTIMIZERS, assert_same_bits, python_command, random_problem, run_python
+from support import FIXTURES, OPTIMIZERS, assert_same_bits, python_command, random_problem, run_python
 
 PROBLEM = random_problem(oe.MLP([3, 4, 2]), oe.Adam([0.01, 1e38, 0.1]), runs=3)
 STATE = PROBLEM.train().state
@@ -47,7 +46,7 @@ def test_a_saved_state_has_the_documented_bytes_and_trains_on(path, name, dtype)
 
 
 def test_a_file_of_format_version_1_opens_whole():
-    state = oe.State.load(Path(__file__).parent / "fixtures" / "state-v1.oes")
+    state = oe.State.load(FIXTURES / "state-v1.oes")
     assert (state.family, state.arithmetic_version) == ("adam", 1)
     assert (state.steps_taken.tolist(), state.diverged_at.tolist()) == ([5, 7], [-1, 7])
     for index, array in enumerate((state.weights, state.first_moment, state.second_moment), 1):

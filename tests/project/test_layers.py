@@ -2,11 +2,12 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-CHECK = Path(__file__).parent.parent / ".ci" / "check_layers.py"
+from support import ROOT
+
+CHECK = ROOT / ".ci" / "check_layers.py"
 
 
 @pytest.mark.parametrize(

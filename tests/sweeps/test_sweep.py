@@ -2,7 +2,6 @@
 
 import itertools
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from scipy.spatial.distance import pdist
 
 import orderengine as oe
 from orderengine.sweeps import Keep
-from support import assert_same_bits, random_data
+from support import FIXTURES, assert_same_bits, random_data
 from sweep_support import DATA, EVERYTHING, HELD_OUT, NET, ORDERS, arguments, assert_same_results, small_sweep
 
 
@@ -280,7 +279,7 @@ def test_exported_text_is_no_formula(results, tmp_path):
 
 
 def test_a_store_of_format_version_1_opens(results, tmp_path):
-    zipfile.ZipFile(Path(__file__).parent / "fixtures" / "sweep-v1.zip").extractall(tmp_path)
+    zipfile.ZipFile(FIXTURES / "sweep-v1.zip").extractall(tmp_path)
     stored = oe.sweeps.load(tmp_path)
     assert stored.attrs["format_version"] == 1
     assert set(stored.variables) == set(results.variables) - {"largest", "ends"}

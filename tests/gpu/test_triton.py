@@ -4,7 +4,6 @@ import collections
 import importlib
 import runpy
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ import torch
 
 import oracle
 import orderengine as oe
-from support import REFERENCE, Target, all_outputs, assert_same_bits, random_problem, rows
+from support import REFERENCE, ROOT, Target, all_outputs, assert_same_bits, random_problem, rows
 
 pytestmark = pytest.mark.triton
 
@@ -98,7 +97,7 @@ def test_the_fast_precisions_train_on_float32_weights(precision, least, most):
 
 
 def test_a_rule_of_ones_own():
-    example = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "lion.py"))
+    example = runpy.run_path(str(ROOT / "examples" / "lion.py"))
     problem = PROBLEM.but(orders=np.arange(30), batch_size=30, optimizer=oe.AdamW(0.01, (0.9, 0.99), weight_decay=0.5))
     result = problem.train(TRITON, update=example["lion"])
     gradient = oe.gradient(NET, problem.init, problem.data)

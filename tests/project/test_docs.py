@@ -1,14 +1,13 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 import orderengine as oe
 from orderengine.cli import main
+from support import ROOT
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -6,7 +6,6 @@ import pickle
 import struct
 import sys
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,9 +17,9 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector, parametrizations, prune
 
 import orderengine as oe
-from support import run_python
+from support import FIXTURES, run_python
 
-FIXTURE = Path(__file__).parent / "fixtures" / "weights-v1.safetensors"
+FIXTURE = FIXTURES / "weights-v1.safetensors"
 KEY = "orderengine.weights"
 ACTIVATIONS = ["relu", "tanh", "gelu_tanh", "sigmoid", "square", "identity"]
 NET = oe.MLP([4, 3, 2], activation="tanh", loss="mse", embedding=(5, 2))
