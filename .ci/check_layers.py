@@ -11,10 +11,11 @@ from pathlib import Path
 
 # What each layer may use besides itself.
 PYTHON_LAYERS = {
-    "cli": {"studies", "analysis", "sweeps", "thin"},
-    "studies": {"analysis", "sweeps", "thin"},
-    "analysis": {"thin"},
-    "sweeps": {"thin"},
+    "cli": {"studies", "analysis", "sweeps", "inputs", "thin"},
+    "studies": {"analysis", "sweeps", "inputs", "thin"},
+    "analysis": {"inputs", "thin"},
+    "sweeps": {"inputs", "thin"},
+    "inputs": {"thin"},
     "kernels": {"thin"},
     "thin": set(),
 }

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 import orderengine as oe
-from orderengine.analysis.books import read_book
-from orderengine.analysis.characters import BATCH_SIZE, CharacterTask, character_task, characters_needed
+from orderengine.inputs.books import read_book
+from orderengine.inputs.characters import BATCH_SIZE, CharacterTask, character_task, characters_needed
 
 from . import output
 

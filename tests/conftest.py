@@ -42,6 +42,20 @@ TRITON_TARGETS = {
 }
 
 
+OPTIONAL = ("system", "slow")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--also", action="append", default=[], choices=OPTIONAL, help="run the tests with this marker too")
+
+
+def pytest_collection_modifyitems(config, items):
+    unasked = set(OPTIONAL) - set(config.getoption("also"))
+    left_out = {item: None for item in items if any(map(item.get_closest_marker, unasked))}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
 def pytest_generate_tests(metafunc):
     """`target` is each back end, instruction set and kernel. A `fast_target` must equal the reference."""
     targets = TARGETS + TRITON_TARGETS.get(metafunc.module.__name__, [])

@@ -14,8 +14,8 @@ import numpy as np
 
 import orderengine as oe
 from orderengine import cli
-from orderengine.analysis.sample_books import sample_books
 from orderengine.cli.spec import sweep_spec
+from orderengine.inputs.sample_books import sample_books
 
 MODULES = [oe, oe.orders, oe.analysis, oe.sweeps, oe.studies, oe.studies.kit]
 MADE_BY_US = [oe.Evaluation, oe.GpuArray, oe.Optimizer, oe.Orders, oe.Result, oe.Timings]

@@ -15,8 +15,10 @@ import numpy as np
 import pytest
 
 import orderengine as oe
-from orderengine.analysis.sample_books import sample_books
-from orderengine.cli import commute_dense, commute_plot, main
+from orderengine.cli import main
+from orderengine.cli.commute import dense as commute_dense
+from orderengine.cli.commute import plot as commute_plot
+from orderengine.inputs.sample_books import sample_books
 
 COMMAND = [sys.executable, "-m", "orderengine"]
 QUICK = ["--seeds", "2", "--steps", "10"]

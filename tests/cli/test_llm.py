@@ -16,8 +16,8 @@ import torch
 import transformers
 
 import orderengine as oe
-from orderengine.analysis.sample_books import sample_books
 from orderengine.cli import main
+from orderengine.inputs.sample_books import sample_books
 
 CONTEXT, BATCH, VOCABULARY = 16, 4, 300
 BOOKS = ["a.txt", "b.txt"]

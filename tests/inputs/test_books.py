@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies
 
-from orderengine.analysis import books
-from orderengine.analysis.books import Book, BookError, read_book
-from orderengine.analysis.characters import character_task, characters_needed
-from orderengine.analysis.sample_books import sample_books
+from orderengine.inputs import books
+from orderengine.inputs.books import Book, BookError, read_book
+from orderengine.inputs.characters import character_task, characters_needed
+from orderengine.inputs.sample_books import sample_books
 
 TEXT = "\n".join(f"{line}: “Déjà vu,” said Zoë — a naïve café costs €3." for line in range(40))
 

@@ -18,8 +18,8 @@ from selenium.webdriver.common.by import By
 
 import orderengine as oe
 from orderengine import studies
-from orderengine.analysis.sample_books import sample_books
 from orderengine.cli import main
+from orderengine.inputs.sample_books import sample_books
 from orderengine.studies import kit
 
 BOOKS = ["<script>", "$x^$"]

@@ -12,7 +12,7 @@ from scipy import stats
 
 import orderengine as oe
 from orderengine import studies
-from orderengine.analysis.sample_books import sample_books
+from orderengine.inputs.sample_books import sample_books
 from orderengine.studies import kit
 
 QUICK = {

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._convert import Array
+from .._text import printable
 from .intervals import CONFIDENCE, bootstrap
-from .text import printable
 
 if TYPE_CHECKING:
     import xarray

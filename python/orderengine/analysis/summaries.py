@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._convert import Array
+from .._text import columns, counted, number, printable
 from .intervals import CONFIDENCE, bootstrap
-from .text import columns, counted, number, printable
 
 if TYPE_CHECKING:
     import xarray

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from .. import BackendUnavailable, __version__
 from .._extras import MissingExtra
-from ..analysis.books import BookError
-from ..analysis.text import printable
+from .._text import printable
+from ..inputs.books import BookError
 from . import commute, config, info, study, sweep
 from .arguments import Parser, UsageError
 

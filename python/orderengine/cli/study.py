@@ -9,7 +9,7 @@ import textwrap
 from pathlib import Path
 
 from .. import studies
-from ..analysis.text import printable
+from .._text import printable
 from ..studies._answer import short_answer
 from ..studies._folder import FolderError
 from ..studies._report import PAGE

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._extras import require
-from ..analysis.text import counted, printable
+from .._text import counted, printable
 from .arguments import UsageError, count_up_to
 
 if TYPE_CHECKING:

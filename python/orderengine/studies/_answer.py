@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
-from ..analysis.text import counted
+from .._text import counted
 from .books import STARTS
 from .kit import Outcome
 

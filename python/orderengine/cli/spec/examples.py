@@ -10,8 +10,8 @@ import numpy as np
 from ... import orders
 from ..._convert import Array, position
 from ..._data import Dataset
-from ...analysis import characters
-from ...analysis.books import read_book
+from ...inputs import characters
+from ...inputs.books import read_book
 from ..arguments import UsageError
 from . import arrays, table
 from .section import Section

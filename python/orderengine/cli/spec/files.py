@@ -6,7 +6,7 @@ import io
 import unicodedata
 from pathlib import Path
 
-from ...analysis.encodings import BINARY_CHARACTER, GUESSES, likely_encodings
+from ...inputs.encodings import BINARY_CHARACTER, GUESSES, likely_encodings
 from ..arguments import UsageError
 
 

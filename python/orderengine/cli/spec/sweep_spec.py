@@ -12,7 +12,7 @@ from typing import Any
 from ... import orders
 from ..._network import MLP
 from ..._optimizers import Optimizer
-from ...analysis.characters import EMBEDDING
+from ...inputs.characters import EMBEDDING
 from ...sweeps import Keep
 from ...sweeps.problem import OPTIMIZERS
 from ..arguments import UsageError

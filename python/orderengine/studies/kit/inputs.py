@@ -11,11 +11,11 @@ import numpy as np
 from ... import _convert
 from ..._data import Dataset
 from ..._network import MLP
-from ...analysis.books import read_book
-from ...analysis.characters import BATCH_SIZE, character_task, characters_needed
-from ...analysis.sample_books import sample_books
+from ..._text import drawable, printable
 from ...analysis.shelf import Shelf
-from ...analysis.text import drawable, printable
+from ...inputs.books import read_book
+from ...inputs.characters import BATCH_SIZE, character_task, characters_needed
+from ...inputs.sample_books import sample_books
 
 
 def digits() -> Dataset:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable, Sequence
 
-from .._convert import Array
-from .._extras import require
-from .._info import info
-from ..analysis.books import Book
-from ..analysis.language_model import ModelError
-from ..analysis.language_model.passages import BATCH_SIZE, characters_needed, passages_of
-from ..analysis.text import printable
-from ..analysis.verdict import Measurements
-from .arguments import UsageError
-from .commute_setup import Setup
+from ..._convert import Array
+from ..._extras import require
+from ..._info import info
+from ..._text import printable
+from ...analysis.verdict import Measurements
+from ...inputs.books import Book
+from ..arguments import UsageError
+from .language_model import ModelError
+from .language_model.passages import BATCH_SIZE, characters_needed, passages_of
+from .setup import Setup
 
 __all__ = ["DEFAULTS", "characters_needed", "run"]
 
@@ -27,9 +27,9 @@ def run(
     if not arguments.model:
         raise UsageError("--model got an empty name, but needs a model's folder or its name on the hub")
     versions = {name: str(require(name, "llm", "--model").__version__) for name in ("torch", "transformers")}
-    from ..analysis.language_model.learner import Learner, torch_threads  # noqa: PLC0415
-    from ..analysis.language_model.loading import load  # noqa: PLC0415
-    from ..analysis.language_model.protocol import measure  # noqa: PLC0415
+    from .language_model.learner import Learner, torch_threads  # noqa: PLC0415
+    from .language_model.loading import load  # noqa: PLC0415
+    from .language_model.protocol import measure  # noqa: PLC0415
 
     cores = info()["threads"]
     with torch_threads(min(arguments.threads or cores, cores)):

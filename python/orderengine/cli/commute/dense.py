@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable, Sequence
 
-from .._optimizers import SGD
-from ..analysis.books import Book
-from ..analysis.characters import BATCH_SIZE, CONTEXT, character_task, characters_needed
-from ..analysis.commutation import commute
-from ..analysis.verdict import Measurements
-from .commute_setup import Setup
+from ..._optimizers import SGD
+from ...analysis.commutation import commute
+from ...analysis.verdict import Measurements
+from ...inputs.books import Book
+from ...inputs.characters import BATCH_SIZE, CONTEXT, character_task, characters_needed
+from .setup import Setup
 
 __all__ = ["DEFAULTS", "characters_needed", "run"]
 

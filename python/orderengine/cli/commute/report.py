@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ..analysis.books import Book
-from ..analysis.intervals import CONFIDENCE, Estimate, estimate
-from ..analysis.text import counted, printable
-from ..analysis.verdict import LOSS_MARGIN, ORDER_MARGIN, Finding, Measurements, judge
-from .commute_setup import Setup
+from ..._text import counted, printable
+from ...analysis.intervals import CONFIDENCE, Estimate, estimate
+from ...analysis.verdict import LOSS_MARGIN, ORDER_MARGIN, Finding, Measurements, judge
+from ...inputs.books import Book
+from .setup import Setup
 
 _ARM_LABELS = {
     "before": "before training",

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ... import orders
-from ..._convert import Array
-from ..experiment import RESHUFFLE_KEY
-from ..geometry import distance
-from ..merges import merge
-from ..verdict import Measurements
+from .... import orders
+from ...._convert import Array
+from ....analysis.experiment import RESHUFFLE_KEY
+from ....analysis.geometry import distance
+from ....analysis.merges import merge
+from ....analysis.verdict import Measurements
 from .learner import Learner
 from .passages import BATCH_SIZE, Passages
 

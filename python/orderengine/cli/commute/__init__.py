@@ -9,15 +9,15 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from .._execution import ProgressBar
-from ..analysis.books import Book, read_book
-from ..analysis.sample_books import sample_books
-from ..analysis.text import printable
-from . import commute_dense, commute_llm, commute_plot
-from .arguments import UsageError, count_up_to, learning_rate, text_encoding
-from .commute_report import Report
-from .commute_table import table
-from .info import engine_info
+from ..._execution import ProgressBar
+from ..._text import printable
+from ...inputs.books import Book, read_book
+from ...inputs.sample_books import sample_books
+from ..arguments import UsageError, count_up_to, learning_rate, text_encoding
+from ..info import engine_info
+from . import dense, llm, plot
+from .report import Report
+from .table import as_table
 
 SUMMARY = "test whether the order of books matters, and whether their deltas add"
 
@@ -35,18 +35,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--lr", type=learning_rate, metavar="RATE", help=f"SGD's learning rate {_default('lr')}")
     add("--threads", type=count_up_to(2**16), metavar="N", help="at most so many threads (default: every core)")
     add("--encoding", type=text_encoding, metavar="E", help="the encoding of all files (default: detected)")
-    add("--plot", type=Path, metavar="FILE", help=f"draw the result in a {commute_plot.FORMAT_NAMES} file")
+    add("--plot", type=Path, metavar="FILE", help=f"draw the result in a {plot.FORMAT_NAMES} file")
 
 
 def _default(flag: str) -> str:
-    return f"(default: {commute_dense.DEFAULTS[flag]}, or {commute_llm.DEFAULTS[flag]} with --model)"
+    return f"(default: {dense.DEFAULTS[flag]}, or {llm.DEFAULTS[flag]} with --model)"
 
 
 def run(arguments: argparse.Namespace) -> str:
     engine = engine_info()
     if arguments.plot is not None:
-        commute_plot.check_destination(arguments.plot)
-    kind = commute_dense if arguments.model is None else commute_llm
+        plot.check_destination(arguments.plot)
+    kind = dense if arguments.model is None else llm
     for flag, default in kind.DEFAULTS.items():
         if getattr(arguments, flag) is None:
             setattr(arguments, flag, default)
@@ -59,8 +59,8 @@ def run(arguments: argparse.Namespace) -> str:
     with closing(ProgressBar("training")) as bar:
         report = Report(books, *kind.run(books, arguments, bar))
     if arguments.plot is not None:
-        commute_plot.save(report, arguments.plot)
-    return json.dumps(report.as_json(engine), indent=2, allow_nan=False) if arguments.json else table(report)
+        plot.save(report, arguments.plot)
+    return json.dumps(report.as_json(engine), indent=2, allow_nan=False) if arguments.json else as_table(report)
 
 
 def _books(arguments: argparse.Namespace, keep: int) -> tuple[Book, ...]:

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..analysis.intervals import CONFIDENCE, Estimate
-from ..analysis.plots import COLOURS
-from ..analysis.text import counted, drawable, number
-from .arguments import UsageError
-from .commute_report import Report
+from ..._text import counted, drawable, number
+from ...analysis.intervals import CONFIDENCE, Estimate
+from ...analysis.plots import COLOURS
+from ..arguments import UsageError
+from .report import Report
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

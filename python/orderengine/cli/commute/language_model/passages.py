@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ..books import Book, BookError
+from ....inputs.books import Book, BookError
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ..analysis.intervals import CONFIDENCE, Estimate
-from ..analysis.text import columns, counted, number, printable
-from .commute_report import Report
+from ..._text import columns, counted, number, printable
+from ...analysis.intervals import CONFIDENCE, Estimate
+from .report import Report
 
 
-def table(report: Report) -> str:
+def as_table(report: Report) -> str:
     shown = [*report.loss.values(), *report.distance.values()]
     any_diverged = any(value.diverged for value in shown)
 

@@ -1,0 +1,1 @@
+"""Reads the books and tables that users bring, and turns them into examples."""
