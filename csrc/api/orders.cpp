@@ -1,6 +1,7 @@
 #include "api/orders.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "api/execution.h"
 #include "core/expand.h"
@@ -15,6 +16,16 @@ constexpr int64_t kLargestBook = int64_t{1} << 48;
 void require_countable(double slots) {
   if (slots > static_cast<double>(kLargestCount))
     refuse("orders have ", slots, " slots a run, but at most 2^60 will do");
+}
+
+// Where the books would start, were each `shelf` of them sorted by size.
+std::vector<int64_t> starts_by_size(std::vector<int64_t> starts, int64_t shelf) {
+  std::adjacent_difference(starts.begin(), starts.end(), starts.begin());
+  for (int64_t first = 1; first < std::ssize(starts); first += shelf) {
+    std::sort(starts.begin() + first, starts.begin() + std::min<int64_t>(first + shelf, std::ssize(starts)));
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  return starts;
 }
 
 }  // namespace
@@ -40,6 +51,10 @@ OwnedPart::OwnedPart(const oe_order_part& options, RunCount& runs) {
   if (part_.kind == OrderKind::kAlternating) {
     require_between(options.block_length, 1, kLargestCount, "block_length");
     part_.block_length = std::min(options.block_length, book_starts_.back());
+    sorted_starts_ = starts_by_size(book_starts_, part_.books);
+    shelved_starts_ = starts_by_size(book_starts_, kBooksPerShelf);
+    part_.sorted_starts = sorted_starts_.data();
+    part_.shelved_starts = shelved_starts_.data();
     return;
   }
   require_between(options.draws, 0, part_.shuffle == Shuffle::kWithReplacement ? kLargestCount : 0, "draws");
@@ -133,7 +148,7 @@ int64_t OwnedPart::steps_of_run(int64_t run, int64_t batch_size) const {
   return steps_of(part_.visit_count != 0 ? row_of(part_.visits, run) : nullptr, batch_size);
 }
 
-int64_t OwnedPart::steps_of(const Visit* visits, int64_t batch_size) const {
+int64_t OwnedPart::steps_of(const Visit* visits, int64_t batch_size, std::vector<int64_t>* marks) const {
   if (part_.kind == OrderKind::kArray) return divide_up(part_.length, batch_size);
   int64_t steps = 0;
   const auto add_passes = [&](int64_t length) {
@@ -143,16 +158,20 @@ int64_t OwnedPart::steps_of(const Visit* visits, int64_t batch_size) const {
     steps += each * part_.epochs;
   };
   if (part_.kind == OrderKind::kAlternating) add_passes(book_starts_.back());
-  for (int64_t index = 0; index < part_.visit_count; ++index) add_passes(pass_length(part_, visits[index].book));
+  for (int64_t index = 0; index < part_.visit_count; ++index) {
+    add_passes(pass_length(part_, visits[index].book));
+    if (marks != nullptr && (index + 1) % kVisitsPerMark == 0) marks->push_back(steps);
+  }
   return steps;
 }
 
-OrderPart OwnedPart::at_batch_size(int64_t batch_size) const {
+OrderPart OwnedPart::at_batch_size(int64_t batch_size, std::vector<int64_t>& marks) const {
   OrderPart part = part_;
   part.steps = steps_of_run(0, batch_size);
   for (size_t first = 0; first < visits_.size(); first += static_cast<size_t>(part_.visit_count)) {
-    part.steps = std::max(part.steps, steps_of(&visits_[first], batch_size));
+    part.steps = std::max(part.steps, steps_of(&visits_[first], batch_size, &marks));
   }
+  part.marks = {marks.data(), part.visits.stride != 0 ? mark_count(part) : 0};
   return part;
 }
 
@@ -169,9 +188,11 @@ oe_orders::oe_orders(const oe_order_part* options, int64_t count) {
 
 oe::SteppedOrders oe_orders::in_steps(int64_t batch_size) const {
   oe::require_between(batch_size, 1, oe::kLargestCount, "batch_size");
-  oe::SteppedOrders stepped{{}, batch_size, 0};
+  oe::SteppedOrders stepped{{}, {}, batch_size, 0};
   for (const oe::OwnedPart& part : parts) {
-    stepped.steps += stepped.parts.emplace_back(part.at_batch_size(batch_size)).steps;
+    stepped.parts.push_back(part.at_batch_size(batch_size, stepped.marks.emplace_back()));
+    stepped.parts.back().first_step = stepped.steps;
+    stepped.steps += stepped.parts.back().steps;
     oe::require_countable(static_cast<double>(stepped.steps) * static_cast<double>(batch_size));
   }
   return stepped;
@@ -185,11 +206,10 @@ oe::SteppedOrders oe_orders::in_tight_steps(int64_t batch_size) const {
 
 int64_t oe_orders::non_empty_steps(const oe::SteppedOrders& stepped, int64_t run, int64_t start, int64_t stop) const {
   int64_t count = 0;
-  int64_t offset = 0;
-  for (size_t index = 0; index < parts.size(); offset += stepped.parts[index++].steps) {
+  for (size_t index = 0; index < parts.size(); ++index) {
     const oe::OrderPart& part = stepped.parts[index];
-    const int64_t first = std::max<int64_t>(start - offset, 0);
-    const int64_t end = std::min(stop - offset, parts[index].steps_of_run(run, stepped.batch_size));
+    const int64_t first = std::max<int64_t>(start - part.first_step, 0);
+    const int64_t end = std::min(stop - part.first_step, parts[index].steps_of_run(run, stepped.batch_size));
     if (part.kind != oe::OrderKind::kArray) {
       count += std::max<int64_t>(end - first, 0);
       continue;

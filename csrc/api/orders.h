@@ -18,7 +18,8 @@ class OwnedPart {
   // The most examples that a step could hold.
   [[nodiscard]] int64_t longest_pass() const;
   [[nodiscard]] int64_t steps_of_run(int64_t run, int64_t batch_size) const;
-  [[nodiscard]] OrderPart at_batch_size(int64_t batch_size) const;
+  // The result points into `marks`.
+  [[nodiscard]] OrderPart at_batch_size(int64_t batch_size, std::vector<int64_t>& marks) const;
   // Null unless the part is an array.
   [[nodiscard]] const InputArray* indices() const { return indices_ ? &*indices_ : nullptr; }
 
@@ -27,17 +28,20 @@ class OwnedPart {
   void take_books(const oe_order_part& options);
   void take_sequence(const oe_order_part& options, RunCount& runs);
   void add_visits(const oe_array& sequence, const char* name);
-  [[nodiscard]] int64_t steps_of(const Visit* visits, int64_t batch_size) const;
+  [[nodiscard]] int64_t steps_of(const Visit* visits, int64_t batch_size, std::vector<int64_t>* marks = nullptr) const;
 
   OrderPart part_{};
   std::optional<InputArray> indices_;
   std::vector<int64_t> book_starts_;
+  std::vector<int64_t> sorted_starts_;
+  std::vector<int64_t> shelved_starts_;
   std::vector<Visit> visits_;  // the rows of `sequence`, then those of `padded_as`
 };
 
 // Orders cut into steps.
 struct SteppedOrders {
   std::vector<OrderPart> parts;
+  std::vector<std::vector<int64_t>> marks;  // of each part
   int64_t batch_size;
   int64_t steps;
 

@@ -17,7 +17,20 @@ OE_INLINE int64_t pass_length(const OrderPart& part, int book) {
   return part.draws != 0 ? part.draws : book_size(part, book);
 }
 
+OE_INLINE int64_t mark_count(const OrderPart& part) { return part.visit_count / kVisitsPerMark; }
+
 namespace expansion {
+
+// The number of indices below `count` for which holds(index), given that those come first.
+template <class Holds>
+OE_INLINE int64_t count_while(int64_t count, Holds holds) {
+  int64_t known = 0;
+  while (known < count) {
+    const int64_t middle = known + (count - known) / 2;
+    holds(middle) ? known = middle + 1 : count = middle;
+  }
+  return known;
+}
 
 // Calls use(read), where read(first, count, out) writes a stretch of one pass over a book.
 template <class Use>
@@ -77,37 +90,82 @@ struct Window {
   }
 };
 
-// The examples that the first `rounds` rounds of alternation take.
-OE_INLINE int64_t taken_by(const OrderPart& part, int64_t rounds) {
-  int64_t taken = 0;
-  for (int book = 0; book < part.books; ++book) taken += lesser(book_size(part, book), rounds * part.block_length);
-  return taken;
+// The sum of min(size, each) over books that are sorted by size.
+OE_SHARED int64_t taken_from(const int64_t* starts, int books, int64_t each) {
+  const int64_t shorter = count_while(books, [&](int64_t book) { return starts[book + 1] - starts[book] < each; });
+  return starts[shorter] - starts[0] + (books - shorter) * each;
 }
 
-// Goes book by book, so that each book's permutation is set up once however short the blocks are.
-OE_SHARED void fill_alternating(const OrderPart& part, int64_t run, int64_t epoch, int64_t first, int64_t count,
-                                int64_t* out) {
-  const int64_t block = part.block_length;
-  int64_t first_round = 0;
-  for (int64_t beyond = divide_up(part.book_starts[part.books], block); first_round + 1 < beyond;) {
-    const int64_t middle = first_round + (beyond - first_round) / 2;
-    (taken_by(part, middle) <= first ? first_round : beyond) = middle;
-  }
-  for (int book = 0; book < part.books; ++book) {
-    with_pass(part, run, book, epoch, [&](auto read) {
-      for (int64_t begin = first_round * block; begin < book_size(part, book); begin += block) {
-        int64_t place = 0;  // of this block in the epoch
-        for (int other = 0; other < part.books; ++other) {
-          place += lesser(book_size(part, other), other < book ? begin + block : begin);
-        }
-        if (place >= first + count) return;
-        const int64_t from = greater(place, first);
-        const int64_t to = lesser(place + lesser(block, book_size(part, book) - begin), first + count);
-        if (from < to) read(begin + from - place, to - from, out + from - first);
+// Writes the entries [first, end) of one epoch of alternation, in which a round takes a block from each book.
+class Alternation {
+ public:
+  OE_SHARED Alternation(const OrderPart& part, int64_t run, int64_t epoch, int64_t first, int64_t end, int64_t* out)
+      : part_(part), run_(run), epoch_(epoch), first_(first), end_(end), out_(out) {}
+
+  // Goes through many rounds book by book, so that a book's permutation is seldom set up however short the blocks are.
+  OE_SHARED void fill() {
+    round_ = count_while(divide_up(part_.book_starts[part_.books], part_.block_length),
+                         [&](int64_t round) { return start_of(round + 1) <= first_; });
+    for (; start_of(round_) < end_; round_ += rounds_) {
+      for (rounds_ = 0; rounds_ < kMostRounds; ++rounds_) {
+        places_[rounds_] = start_of(round_ + rounds_);
+        if (places_[rounds_] >= end_) break;
       }
-    });
+      for (int64_t shelf = 0; shelf < part_.books; shelf += kBooksPerShelf) fill_from_shelf(static_cast<int>(shelf));
+    }
   }
-}
+
+ private:
+  static constexpr int kMostRounds = 64;
+
+  [[nodiscard]] OE_INLINE int64_t start_of(int64_t round) const {
+    return taken_from(part_.sorted_starts, part_.books, round * part_.block_length);
+  }
+
+  // Moves past some books, unless they have entries to write. taken(each) is their sum of min(size, each).
+  template <class Taken>
+  OE_INLINE bool pass_over(int64_t longest, Taken taken) {
+    const int64_t block = part_.block_length;
+    const auto length = [&](int k) { return taken((round_ + k + 1) * block) - taken((round_ + k) * block); };
+    int rounds = 0;
+    for (; rounds < rounds_ && (round_ + rounds) * block < longest; ++rounds) {
+      if (places_[rounds] < end_ && places_[rounds] + length(rounds) > first_) return false;
+    }
+    for (int k = 0; k < rounds; ++k) places_[k] += length(k);
+    return true;
+  }
+
+  OE_INLINE void fill_from_shelf(int first_book) {
+    const int books = lesser(kBooksPerShelf, part_.books - first_book);
+    const int64_t* starts = part_.shelved_starts + first_book;
+    if (pass_over(starts[books] - starts[books - 1], [&](int64_t each) { return taken_from(starts, books, each); }))
+      return;
+    for (int book = first_book; book < first_book + books; ++book) {
+      const int64_t size = book_size(part_, book);
+      if (pass_over(size, [&](int64_t each) { return lesser(size, each); })) continue;
+      with_pass(part_, run_, book, epoch_, [&](auto read) {
+        int64_t begin = round_ * part_.block_length;
+        for (int k = 0; k < rounds_ && begin < size; ++k, begin += part_.block_length) {
+          const int64_t place = places_[k];
+          places_[k] += lesser(part_.block_length, size - begin);
+          const int64_t from = greater(place, first_);
+          const int64_t to = lesser(places_[k], end_);
+          if (from < to) read(begin + from - place, to - from, out_ + from - first_);
+        }
+      });
+    }
+  }
+
+  const OrderPart& part_;
+  int64_t run_;
+  int64_t epoch_;
+  int64_t first_;
+  int64_t end_;
+  int64_t* out_;
+  int64_t round_ = 0;  // the first of the `rounds_` in hand
+  int rounds_ = 0;
+  int64_t places_[kMostRounds]{};  // where the next book's block goes, in each of those
+};
 
 OE_SHARED void take_part(const OrderPart& part, int64_t run, int64_t batch_size, Window& window) {
   if (part.kind == OrderKind::kArray) {
@@ -120,10 +178,14 @@ OE_SHARED void take_part(const OrderPart& part, int64_t run, int64_t batch_size,
   } else if (part.kind == OrderKind::kAlternating) {
     window.take(part.epochs, part.book_starts[part.books], batch_size,
                 [&](int64_t epoch, int64_t first, int64_t count, int64_t* out) {
-                  fill_alternating(part, run, epoch, first, count, out);
+                  Alternation(part, run, epoch, first, first + count, out).fill();
                 });
   } else {
-    for (int64_t index = 0; index < part.visit_count && window.count > 0; ++index) {
+    const int64_t* marks = row_of(part.marks, run);
+    const int64_t passed =
+        count_while(mark_count(part), [&](int64_t mark) { return marks[mark] * batch_size <= window.skip; });
+    if (passed > 0) window.skip -= marks[passed - 1] * batch_size;
+    for (int64_t index = passed * kVisitsPerMark; index < part.visit_count && window.count > 0; ++index) {
       const Visit visit = row_of(part.visits, run)[index];
       window.take(part.epochs, pass_length(part, visit.book), batch_size,
                   [&](int64_t epoch, int64_t first, int64_t count, int64_t* out) {
@@ -138,14 +200,15 @@ OE_SHARED void take_part(const OrderPart& part, int64_t run, int64_t batch_size,
 
 // Writes slots [first, first + count) of a run's order. Step s has the slots from s * batch_size on.
 OE_SHARED void expand_slots(const Orders& orders, int64_t run, int64_t first, int64_t count, int64_t* out) {
-  for (int64_t index = 0; index < orders.part_count && count > 0; ++index) {
+  const auto starts_earlier = [&](int64_t index) {
+    return orders.parts[index + 1].first_step * orders.batch_size <= first;
+  };
+  int64_t index = expansion::count_while(orders.part_count - 1, starts_earlier);
+  first -= orders.parts[index].first_step * orders.batch_size;
+  for (; index < orders.part_count && count > 0; ++index) {
     const OrderPart& part = orders.parts[index];
-    const int64_t slots = part.steps * orders.batch_size;
-    if (first >= slots) {
-      first -= slots;
-      continue;
-    }
-    const int64_t taken = lesser(count, slots - first);
+    const int64_t taken = lesser(count, part.steps * orders.batch_size - first);
+    if (taken == 0) continue;
     expansion::Window window{first, taken, out};
     expansion::take_part(part, run, orders.batch_size, window);
     for (int64_t k = 0; k < window.count; ++k) window.out[k] = kEmptySlot;  // this run's books are the shorter ones

@@ -88,6 +88,10 @@ struct Visit {
   int32_t earlier;  // visits to the same book before this one
 };
 
+// An order is expanded one stretch after another. These let a stretch be found without going through all before it.
+constexpr int kVisitsPerMark = 64;
+constexpr int kBooksPerShelf = 512;
+
 struct OrderPart {
   OrderKind kind;
 
@@ -97,6 +101,8 @@ struct OrderPart {
 
   const int64_t* book_starts;  // books + 1 entries
   int32_t books;
+  const int64_t* sorted_starts;   // kAlternating: the same, were the books sorted by size
+  const int64_t* shelved_starts;  // kAlternating: the same, were those of each shelf sorted
   PerRun<Visit> visits;
   int64_t visit_count;
   int64_t block_length;
@@ -106,7 +112,10 @@ struct OrderPart {
   int64_t draws;
   PerRun<uint64_t> seeds;
 
-  int64_t steps;  // at the batch size of the Orders that hold this part
+  // These count steps at the batch size of the Orders that hold this part.
+  int64_t first_step;
+  int64_t steps;
+  PerRun<int64_t> marks;  // the steps of the first kVisitsPerMark visits, of twice as many, and so on
 };
 
 struct Orders {

@@ -1,6 +1,8 @@
 // Descriptions for the device are built field by field, so that none can keep a pointer to the host by mistake.
 #include "cuda/transfer.h"
 
+#include "core/expand.h"
+
 namespace oe::cuda {
 
 Data<float> Transfers::input(const Data<float>& data, const Network& net) {
@@ -27,6 +29,8 @@ Orders Transfers::input(const Orders& orders, int64_t first_run, int64_t runs) {
                      .length = part.length,
                      .book_starts = input(part.book_starts, part.books + 1),
                      .books = part.books,
+                     .sorted_starts = input(part.sorted_starts, part.books + 1),
+                     .shelved_starts = input(part.shelved_starts, part.books + 1),
                      .visits = input(part.visits, part.visit_count, first_run, runs),
                      .visit_count = part.visit_count,
                      .block_length = part.block_length,
@@ -35,7 +39,9 @@ Orders Transfers::input(const Orders& orders, int64_t first_run, int64_t runs) {
                      .shuffle = part.shuffle,
                      .draws = part.draws,
                      .seeds = input(part.seeds, 1, first_run, runs),
-                     .steps = part.steps});
+                     .first_step = part.first_step,
+                     .steps = part.steps,
+                     .marks = input(part.marks, mark_count(part), first_run, runs)});
   }
   return {input(parts.data(), orders.part_count), orders.part_count, orders.batch_size, orders.steps};
 }
@@ -61,6 +67,7 @@ void Footprint::input(const Orders& orders) {
     input(part.narrow_indices, part.length);
     input(part.wide_indices, part.length);
     input(part.visits, part.visit_count);
+    input(part.marks, mark_count(part));
     input(part.seeds, 1);
   }
 }

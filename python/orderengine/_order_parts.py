@@ -43,7 +43,10 @@ class Part(NamedTuple):
         per_run: dict[str, Any] = {"indices": self.indices, "sequence": self.sequence, "seeds": self.seeds}
         chosen = {name: rows[runs] for name, rows in per_run.items() if rows is not None and len(rows) > 1}
         if self.sequence is not None and self.padded_as is None:  # so that no run's step numbers shift
-            chosen["padded_as"] = np.unique(np.sort(self.sequence), axis=0)
+            rows = np.sort(self.sequence)
+            # These sort as the rows do, and unique(axis=0) is slow on long ones.
+            as_bytes = np.ascontiguousarray(rows, ">u4").view(f"V{4 * rows.shape[1]}")
+            chosen["padded_as"] = rows[np.unique(as_bytes, return_index=True)[1]]
         return self._replace(**chosen)
 
     def __str__(self) -> str:

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, strategies
 
 from orderengine import orders
+from support import run_python
 
 SEEDS = [11, 12]
 book_sizes = strategies.lists(strategies.integers(1, 12) | strategies.integers(250, 400), min_size=1, max_size=4)
@@ -102,6 +103,35 @@ def test_orders_longer_than_one_task_of_the_expansion():
     books = [one_pass(sizes, book, 3, 0) for book in range(3)]
     assert_means(orders.alternating(sizes, 7, seeds=3), 5, [padded([interleaved(books, 7)], 5)])
     assert_means(orders.blocks(sizes, seeds=3), 7, [padded(books, 7)])
+
+
+@pytest.mark.parametrize("block_length", [1, 4])
+def test_many_books_of_very_different_sizes_alternate(block_length):
+    sizes = [*np.random.default_rng(0).integers(1, 30, 1100), 20_000, *[2] * 600]
+    books = np.split(orders.blocks(sizes, seeds=3).to_array()[0], np.cumsum(sizes)[:-1])
+    expected = padded([interleaved([book.tolist() for book in books], block_length)], 5)
+    assert_means(orders.alternating(sizes, block_length, seeds=3), 5, [expected])
+
+
+def test_many_visits_and_many_parts():
+    sizes, sequences = [3, 50, 8], np.random.default_rng(0).integers(0, 3, (3, 1300))
+    expected = [padded([one_pass(sizes, book, None, 0) for book in sequence], 4) for sequence in sequences]
+    expected = [padded([run], max(map(len, expected))) for run in expected]
+    assert_means(orders.blocks(sizes, sequences), 4, expected)
+    assert_means(orders.blocks(sizes, sequences)[[2, 0]], 4, expected[::-2])
+    lengths = [0, 0, *range(200), 0]
+    assert_means(orders.concatenate(*map(np.arange, lengths)), 4, [padded(map(range, lengths), 4)])
+
+
+def test_millions_of_visits_or_books_take_seconds_of_cpu_time():
+    """Each would take hours if its cost grew with the square."""
+    run_python("""
+        import resource
+        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+        many = np.arange(2_000_000) % 2
+        assert oe.orders.blocks([5, 5], many)[0].to_array()[0, -1] == 9
+        assert oe.orders.alternating([2] * 300_000).to_array()[0, -2] == 599_997
+    """)
 
 
 @given(batch_sizes)
