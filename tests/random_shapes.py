@@ -17,10 +17,12 @@ def problems(
     if embeddings and draw(integers(0, 2)) == 2:
         embedding = draw(integers(1, 40)), draw(integers(1, 20))
         widths[0] = embedding[1] * draw(integers(1, 4))
+    loss = draw(one_of(LOSSES))
+    widths[-1] = max(widths[-1], 2 if loss == "cross_entropy" else 1)
     net = oe.MLP(
         widths,
         activation=draw(one_of(activations)),
-        loss=draw(one_of(LOSSES)),
+        loss=loss,
         bias=draw(strategies.booleans()),
         embedding=embedding,
     )

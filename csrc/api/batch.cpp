@@ -120,6 +120,7 @@ void BatchReader<T>::read_targets(const oe_batch& batch, Batch<T>& result) {
   check_place(y, name);
   if (y.rows != batch.x.rows) refuse(name, " has ", y.rows, " examples in all, but x has ", batch.x.rows);
   result.loss = is_gradient ? Loss::kCallers : net_.loss;
+  if (!is_gradient) require_learnable_loss(net_);
   if (!is_gradient && are_labels(y, net_)) {
     const PerRun<int32_t> labels = read_array<int32_t>(y, name, {0, net_.outputs - 1.0, "a label"}, targets_);
     result.data.labels = labels.data;

@@ -20,6 +20,14 @@ PerRun<int32_t> ids(const InputArray& array, int count, const char* owner, const
 }
 
 }  // namespace
+
+void require_learnable_loss(const Network& net) {
+  if (net.loss != Loss::kCrossEntropy || net.outputs > 1) return;
+  refuse(
+      "the network has one output, on which the loss 'cross_entropy' is always 0; use the loss "
+      "'binary_cross_entropy' for two classes or 'mse' for numbers, or give it an output for each class");
+}
+
 }  // namespace oe
 
 oe_dataset::oe_dataset(const oe_array& inputs, const oe_array* targets) : x(inputs, "x") {
@@ -70,6 +78,7 @@ oe::Data<T> oe_dataset::examples_for(const oe::Network& net, const char* owner) 
   using namespace oe;
   Data<T> data = inputs_for<T>(net, owner);
   if (!y) refuse(owner, "y is missing, but a loss needs labels or targets");
+  require_learnable_loss(net);
   if (has_labels(net)) {
     const PerRun<int32_t> labels = ids(*y, net.outputs, owner, "a label");
     data.labels = labels.data;

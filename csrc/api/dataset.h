@@ -11,6 +11,9 @@ inline bool are_labels(const oe_array& y, const Network& net) {
   return y.ndim == 1 && (net.loss == Loss::kCrossEntropy || (net.loss == Loss::kMse && net.outputs > 1));
 }
 
+// A network of one output may still predict, or learn from the caller's gradient.
+void require_learnable_loss(const Network& net);
+
 }  // namespace oe
 
 struct oe_dataset {

@@ -19,7 +19,8 @@ def widths():
     edges = [edge + offset for edge in range(48, 145, 16) for offset in (-1, 0, 1)]
     for width, optimizer in zip([*range(1, 36), *edges, 150], optimizers(0.05), strict=False):
         for shape, batch_size in (([width, 7, width], 1), ([5, width, 9, 3], 7)):
-            yield random_problem(oe.MLP(shape), optimizer, batch_size=batch_size, steps=3, seed=width)
+            net = oe.MLP(shape, loss="cross_entropy" if shape[-1] > 1 else "mse")
+            yield random_problem(net, optimizer, batch_size=batch_size, steps=3, seed=width)
 
 
 def batches():

@@ -14,6 +14,7 @@ constexpr int64_t kBudget = 200'000;
 void draw_network(Draws& draws, int widest, Recipe& recipe) {
   recipe.widths.resize(static_cast<size_t>(draws.between(2, 4)));
   for (int64_t& width : recipe.widths) width = draws.between(1, draws.one_in(3) ? std::min(widest, 18) : widest);
+  if (recipe.widths.back() == 1 && std::string_view(recipe.loss) == "cross_entropy") recipe.widths.back() = 2;
   recipe.bias = !draws.one_in(4);
   if (!draws.one_in(4)) return;
   recipe.vocabulary = draws.between(1, 12);
