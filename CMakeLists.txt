@@ -12,6 +12,7 @@ option(ORDERENGINE_EMULATE_AVX512 "For tests: build the AVX-512 tile shapes from
 set(ORDERENGINE_OMIT_ISAS "" CACHE STRING "For tests: vector instruction sets to leave out, such as avx512;avx2")
 option(ORDERENGINE_EMULATE_CUDA "For tests: also build the CUDA back end for the host" OFF)
 set(ORDERENGINE_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for if nvcc is found")
+option(ORDERENGINE_UNITY "Compile each library's files together, so that their headers are read once" ON)
 set(ORDERENGINE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

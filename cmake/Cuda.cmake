@@ -7,13 +7,17 @@ if(NOT ORDERENGINE_CUDA OR (ORDERENGINE_CUDA STREQUAL AUTO AND (CMAKE_CROSSCOMPI
   return()
 endif()
 
-# Machine code for the A100 and the H100, and PTX for whatever comes after. Read before CMake fills in its default.
-set(asked_architectures ${CMAKE_CUDA_ARCHITECTURES} $ENV{CUDAARCHS})
-if(asked_architectures MATCHES "^(native|all|all-major)")
+# Machine code for the A100 and the H100, and PTX for whatever comes after. All come from one PTX, so the slow front
+# end runs once. What the user asks for is read before CMake fills in its default.
+set(cuda_architectures ${CMAKE_CUDA_ARCHITECTURES} $ENV{CUDAARCHS})
+if(cuda_architectures MATCHES "^(native|all-major|all)")
   set(cuda_architectures ${CMAKE_MATCH_1})
 else()
-  set(cuda_architectures 80-real 90 ${asked_architectures})
-  list(REMOVE_DUPLICATES cuda_architectures)
+  set(cuda_code --generate-code=arch=compute_80,code=[sm_80,sm_90,compute_80])
+  list(FILTER cuda_architectures EXCLUDE REGEX "^(80|90)(-real|-virtual)?$")
+  if(NOT cuda_architectures)
+    set(cuda_architectures OFF)
+  endif()
 endif()
 set(CMAKE_CUDA_ARCHITECTURES ${cuda_architectures})
 
@@ -39,7 +43,8 @@ if(CMAKE_VERSION VERSION_LESS 3.25.2) # which is the first to know the flag; Deb
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 endif()
 
-set(cuda_flags --fmad=false --ftz=false --prec-div=true --prec-sqrt=true -lineinfo -Xcompiler=-ffp-contract=off)
+set(cuda_flags ${cuda_code}
+  --fmad=false --ftz=false --prec-div=true --prec-sqrt=true -lineinfo -Xcompiler=-ffp-contract=off)
 if(ORDERENGINE_WERROR)
   list(APPEND cuda_flags -Werror=all-warnings)
 endif()

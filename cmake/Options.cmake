@@ -12,6 +12,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 # Link-time optimisation could move one instruction set's code into another's.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+set(CMAKE_UNITY_BUILD ${ORDERENGINE_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 
 find_package(Threads REQUIRED)
 
@@ -23,6 +25,10 @@ target_link_libraries(orderengine_options INTERFACE Threads::Threads)
 set(exact_arithmetic -fno-fast-math -ffp-contract=off -fno-math-errno -fno-lto)
 set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wno-psabi $<$<BOOL:${ORDERENGINE_WERROR}>:-Werror>)
 target_compile_options(orderengine_options INTERFACE "$<$<COMPILE_LANGUAGE:C,CXX>:${exact_arithmetic};${warnings}>")
+
+# The loops that matter are unrolled by hand or need only the vectoriser; the rest of -O3 makes the build longer.
+target_compile_options(orderengine_options INTERFACE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O2>)
+set(vectorised "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fvect-cost-model=dynamic;-fpeel-loops>")
 
 if(ORDERENGINE_SANITIZE)
   target_compile_options(orderengine_options INTERFACE

@@ -10,14 +10,29 @@ if sys.version_info < (3, 11):  # noqa: UP036
 
 import hashlib
 import os
-import subprocess
+import re
 import tomllib
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT, Popen
 
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 SOURCES = ["CMakeLists.txt", "pyproject.toml", "cmake/**/*", "csrc/**/*", "kernels/**/*", "python/**/*"]
 BUILD_VARIABLES = ["CMAKE_ARGS", "ORDERENGINE_WERROR"]
+PROGRESS = re.compile(r"Collecting [\w.-]+|Installing collected packages|\*\*\* Configuring CMake|\[\d+/\d+\] \w+")
+
+
+def run(command: list[str]) -> None:
+    """Shows how far the command has got, and all that it printed if it fails."""
+    environment = os.environ | {"PATH": f"{VENV / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
+    lines = []
+    with Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, env=environment, errors="replace") as process:
+        for line in process.stdout or ():
+            lines.append(line)
+            if progress := PROGRESS.match(line.strip()):
+                print(f"  {progress[0]}", file=sys.stderr, flush=True)
+    if process.returncode:
+        sys.exit(f"{''.join(lines)}Setting up failed at: {' '.join(command)}")
 
 
 def step(name: str, inputs: str, *commands: list[str]) -> None:
@@ -27,21 +42,21 @@ def step(name: str, inputs: str, *commands: list[str]) -> None:
         return
     print(f"Setting up: {name}", file=sys.stderr, flush=True)
     stamp.unlink(missing_ok=True)
-    path = f"{VENV / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
     for command in commands:
-        if subprocess.call(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, env=os.environ | {"PATH": path}):
-            sys.exit(f"Setting up failed at: {' '.join(command)}")
+        run(command)
     stamp.write_text(inputs)
 
 
 def pip_install(*arguments: str) -> list[str]:
-    return [str(VENV / "bin" / "python"), "-m", "pip", "install", "--disable-pip-version-check", *arguments]
+    # Byte-compiling every module takes minutes, and Python does it for the few that are imported, if it may.
+    options = ["--disable-pip-version-check", "--compile" if sys.dont_write_bytecode else "--no-compile"]
+    return [str(VENV / "bin" / "python"), "-m", "pip", "install", *options, *arguments]
 
 
 def install(name: str, requirements: list[str]) -> None:
     # Our torch goes first, or another package could ask for any torch and get a far larger build.
     torch = [requirement for requirement in requirements if requirement.startswith("torch==")]
-    step(name, repr(requirements), *(pip_install("--quiet", *batch) for batch in (torch, requirements) if batch))
+    step(name, repr(requirements), *(pip_install(*batch) for batch in (torch, requirements) if batch))
 
 
 def source_digest() -> str:
@@ -62,7 +77,7 @@ def main(names: list[str]) -> None:
     if "project" in names:
         # An isolated build has new paths each time, and so would compile everything again.
         options = ["--no-build-isolation", "--no-deps", f"--config-settings=build-dir={ROOT}/build/{{wheel_tag}}"]
-        step("project", source_digest(), pip_install(*options, str(ROOT)))
+        step("project", source_digest(), pip_install("--verbose", *options, str(ROOT)))
 
 
 if __name__ == "__main__":

@@ -3,11 +3,12 @@
 
 #include <orderengine/orderengine.h>
 
-#include <iomanip>
-#include <locale>
-#include <sstream>
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 namespace oe {
 
@@ -23,32 +24,38 @@ class Error : public std::runtime_error {
   int system_code_;  // for errno
 };
 
+// Some text or a number in a message. It is formatted out of line, which keeps hundreds of refusals quick to compile.
+class Piece {
+ public:
+  explicit Piece(std::string_view text) : kind_(Kind::kText), text_(text) {}
+  explicit Piece(std::signed_integral auto number) : kind_(Kind::kSigned), whole_(static_cast<uint64_t>(number)) {}
+  explicit Piece(std::unsigned_integral auto number) : kind_(Kind::kUnsigned), whole_(number) {}
+  explicit Piece(double number) : kind_(Kind::kReal), real_(number) {}
+
+  static std::string join(std::initializer_list<Piece> pieces);
+  [[noreturn]] static void refuse(std::initializer_list<Piece> pieces);
+
+ private:
+  enum class Kind { kText, kSigned, kUnsigned, kReal } kind_;
+  std::string_view text_;
+  uint64_t whole_ = 0;
+  double real_ = 0;
+};
+
 template <class... Pieces>
 std::string join(const Pieces&... pieces) {
-  std::ostringstream text;
-  text.imbue(std::locale::classic());
-  text.precision(12);
-  (text << ... << pieces);
-  return text.str();
+  return Piece::join({Piece(pieces)...});
 }
 
 template <class... Pieces>
-[[noreturn]] void refuse(const Pieces&... pieces) {
-  throw Error(OE_INVALID_ARGUMENT, join(pieces...));
+[[noreturn]] __attribute__((cold)) void refuse(const Pieces&... pieces) {
+  Piece::refuse({Piece(pieces)...});
 }
 
 [[noreturn]] inline void throw_cancelled() {
   throw Error(OE_CANCELLED, "the call was cancelled by its progress callback");
 }
 
-inline std::string in_units(double bytes) {
-  const char* unit = "bytes";
-  for (const char* larger : {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}) {
-    if (bytes < 1024) break;
-    bytes /= 1024;
-    unit = larger;
-  }
-  return join(std::fixed, std::setprecision(1), bytes, " ", unit);
-}
+std::string in_units(double bytes);
 
 }  // namespace oe

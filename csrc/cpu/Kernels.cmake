@@ -11,8 +11,7 @@ function(add_kernels isa vector_bytes registers)
     target_link_libraries(${target} PRIVATE orderengine_options)
     target_compile_definitions(${target} PRIVATE
       OE_TARGET=${isa} OE_SCALAR=${scalar} OE_VECTOR_BYTES=${vector_bytes} OE_REGISTERS=${registers})
-    # The loops are unrolled by hand; -O3 only makes them longer.
-    target_compile_options(${target} PRIVATE ${ARGN} $<$<CONFIG:Release>:-O2>)
+    target_compile_options(${target} PRIVATE ${ARGN})
     target_sources(orderengine_objects INTERFACE $<TARGET_OBJECTS:${target}>)
   endforeach()
 endfunction()

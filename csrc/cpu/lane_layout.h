@@ -52,15 +52,23 @@ struct LaneLayer : Layer {
   // Updates the weights, and fills `input_errors` unless it is null.
   OE_INLINE void learn_from_one(const Parameters<V>& parameters, int first_row, V* input_errors) const {
     for (int index = 0; index < forward.count; ++index) {
-      visit_rule(parameters.rule(), [&]<class Tag>(Tag) OE_INLINE_LAMBDA {
+      const auto sweep_with = [&]<class Tag>(Tag) OE_INLINE_LAMBDA {
         tiling::with_constant<kMostColumns>(forward.width(index), [&]<class Width>(Width) OE_INLINE_LAMBDA {
-          sweep<Tag::kValue, Width::kInt>(parameters, index, first_row, input_errors);
+          sweep<Tag, Width::kInt>(parameters, index, first_row, input_errors);
         });
+      };
+      by_length_of(parameters.rule(), sweep_with, [&]() OE_INLINE_LAMBDA {
+        if (input_errors != nullptr) sweep_with(NoUpdate{});
+        parameters.update_from_one(in.values.data + first_row - 1, inputs + 1 - first_row,
+                                   errors.data + forward.start(index), forward.width(index),
+                                   panel(parameters.weights(), index).from_row(first_row));
       });
     }
   }
 
  private:
+  struct NoUpdate {};
+
   [[nodiscard]] OE_INLINE int panel_stride(int index) const { return is_online ? forward.width(index) : outputs; }
 
   [[nodiscard]] OE_INLINE int64_t panel_offset(int index) const {
@@ -68,11 +76,11 @@ struct LaneLayer : Layer {
   }
 
   // An input's error is one chain over all outputs, which each panel takes up where the last one left it.
-  template <Rule kRule, int kWidth>
+  template <class Tag, int kWidth>
   __attribute__((noinline)) void sweep(const Parameters<V>& parameters, int index, int first_row,
                                        V* input_errors) const {
-    const Update<V> update = parameters.update;
-    const int64_t spacing = parameters.spacing();
+    [[maybe_unused]] const Update<V> update = parameters.update;
+    [[maybe_unused]] const int64_t spacing = parameters.spacing();
     const V* values = in.values.data;
     const V* slopes = in.slopes.data;
     const int64_t count = inputs;
@@ -98,13 +106,16 @@ struct LaneLayer : Layer {
         input_errors[first + r] = sums[r];
       }
     };
-    int64_t row = first_row - 1;
+    [[maybe_unused]] int64_t row = first_row - 1;
     for (int64_t first = 0; first < count; first += kChains) {
       if (input_errors != nullptr) pass_back(first);
-      for (; row < lesser(first + kChains, count); ++row) {
-        const V value = values[row];
-        OE_UNROLL
-        for (int c = 0; c < kWidth; ++c) apply_update<kRule>(update, value * held[c], weights[row] + c, spacing);
+      if constexpr (!std::is_same_v<Tag, NoUpdate>) {
+        for (; row < lesser(first + kChains, count); ++row) {
+          const V value = values[row];
+          OE_UNROLL
+          for (int c = 0; c < kWidth; ++c)
+            apply_update<Tag::kValue>(update, value * held[c], weights[row] + c, spacing);
+        }
       }
     }
   }

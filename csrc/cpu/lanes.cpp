@@ -271,7 +271,7 @@ class LaneGroup final : public Group<T> {
 };
 
 template <class T>
-double step_cycles(const GroupShape& shape) {
+double lane_cycles(const GroupShape& shape) {
   constexpr double kCyclesPerLane = 25;
   constexpr double kCyclesPerOutput = 20;
   double cycles =
@@ -290,7 +290,7 @@ CpuKernel<T> lane_kernel() {
   const auto create = [](const GroupShape& shape, Worker& worker) -> Group<T>* {
     return new LaneGroup<T>(shape, worker);
   };
-  return {{kLanes<T>, create, expand_slots}, step_cycles<T>};
+  return {{kLanes<T>, create, expand_slots}, lane_cycles<T>};
 }
 
 template CpuKernel<OE_SCALAR> lane_kernel();

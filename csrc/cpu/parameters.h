@@ -41,6 +41,20 @@ class Parameters {
     });
   }
 
+  // Updates rows x columns weights from one example, whose gradient is inputs[row] * errors[column].
+  template <class Input>
+  __attribute__((noinline)) void update_from_one(const Input* inputs, int rows, const V* errors, int columns,
+                                                 Rows<V> weights) const {
+    const Update<V> local = update;
+    const int64_t spacing = spacing_;
+    visit_rule(rule_, [&]<class Tag>(Tag) OE_INLINE_LAMBDA {
+      for (int r = 0; r < rows; ++r) {
+        const Input input = inputs[r];
+        for (int c = 0; c < columns; ++c) apply_update<Tag::kValue>(local, input * errors[c], weights[r] + c, spacing);
+      }
+    });
+  }
+
   Update<V> update{};
 
  private:
@@ -111,10 +125,14 @@ struct UpdateFromStack : AtWeights<V> {
   template <int kRows, int kColumns>
   OE_INLINE void operator()(const Tile<V, kRows, kColumns>& tile) const {
     V gradient[kRows * kColumns];
-    tile.for_each([&](int r, int c, V sum) OE_INLINE_LAMBDA { gradient[r * kColumns + c] = sum; });
-    const int stretch = this->weights.stride == kColumns ? kRows : 1;
-    for (int r = 0; r < kRows; r += stretch) {
-      this->parameters->update_from(gradient + r * kColumns, this->weights[r], stretch * kColumns);
+    tiling::Spill<V>{gradient}(tile);
+    (*this)(Spilled<V>{gradient, kRows, kColumns});
+  }
+
+  OE_INLINE void operator()(Spilled<V> tile) const {
+    const int stretch = this->weights.stride == tile.columns ? tile.rows : 1;
+    for (int r = 0; r < tile.rows; r += stretch) {
+      this->parameters->update_from(tile.sums + r * tile.columns, this->weights[r], stretch * tile.columns);
     }
   }
 };
@@ -130,6 +148,14 @@ struct AddToGradient : AtWeights<V> {
 
 }  // namespace finishing
 
+// Only the shortest rules gain from being unrolled for each shape, so a new rule adds little to the build.
+template <class Unrolled, class Other>
+OE_INLINE void by_length_of(Rule rule, Unrolled unrolled, Other other) {
+  if (rule == Rule::kSgd) return unrolled(RuleTag<Rule::kSgd>{});
+  if (rule == Rule::kMomentum) return unrolled(RuleTag<Rule::kMomentum>{});
+  other();
+}
+
 enum class Learn { kNow, kLater };
 
 // Computes the gradient of rows x columns weights, and either updates them or adds it to the gradient slot.
@@ -138,19 +164,18 @@ OE_INLINE void gradient_product(Learn learn, int rows, int columns, int examples
                                 const Parameters<V>& parameters, Rows<V> weights) {
   using namespace finishing;
   const AtWeights<V> at{&parameters, weights};
-  if (learn == Learn::kLater) {
-    product(rows, columns, examples, inputs, errors, AddToGradient<V>{at});
-  } else if (examples == 1) {
-    visit_rule(parameters.rule(), [&]<class Tag>(Tag) OE_INLINE_LAMBDA {
-      outer_product(rows, columns, inputs, errors, UpdateFromRegisters<V, Tag::kValue>{at});
-    });
-  } else if (parameters.rule() == Rule::kSgd) {
-    product(rows, columns, examples, inputs, errors, UpdateFromRegisters<V, Rule::kSgd>{at});
-  } else if (parameters.rule() == Rule::kMomentum) {
-    product(rows, columns, examples, inputs, errors, UpdateFromRegisters<V, Rule::kMomentum>{at});
-  } else {
-    product(rows, columns, examples, inputs, errors, UpdateFromStack<V>{at});
-  }
+  if (learn == Learn::kLater) return product(rows, columns, examples, inputs, errors, AddToGradient<V>{at});
+  by_length_of(
+      parameters.rule(),
+      [&]<class Tag>(Tag) OE_INLINE_LAMBDA {
+        const UpdateFromRegisters<V, Tag::kValue> finish{at};
+        examples == 1 ? outer_product(rows, columns, inputs, errors, finish)
+                      : product(rows, columns, examples, inputs, errors, finish);
+      },
+      [&]() OE_INLINE_LAMBDA {
+        examples == 1 ? parameters.update_from_one(inputs.data, rows, errors.data, columns, weights)
+                      : product(rows, columns, examples, inputs, errors, UpdateFromStack<V>{at});
+      });
 }
 
 }  // namespace oe::inline OE_TARGET

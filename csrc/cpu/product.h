@@ -72,6 +72,21 @@ struct Tile {
   }
 };
 
+// A tile's sums in memory.
+template <class V>
+struct Spilled {
+  V* sums;
+  int rows;
+  int columns;
+
+  template <class Use>
+  OE_INLINE void for_each(Use use) const {
+    for (int c = 0; c < columns; ++c) {
+      for (int r = 0; r < rows; ++r) use(r, c, sums[r * columns + c]);
+    }
+  }
+};
+
 namespace tiling {
 
 // The shorter side is held in registers while the longer one streams past.
@@ -118,6 +133,21 @@ __attribute__((noinline)) void run_tiles(int first_row, int count, int depth, Le
   } while (--count > 0);
 }
 
+// Leaves a tile's sums in memory, row after row.
+template <class Vec>
+struct Spill {
+  using V = Vec;
+  V* to;
+
+  OE_INLINE void skip(int /*rows*/) {}
+  OE_INLINE void prefetch(int64_t /*bytes*/) const {}
+
+  template <int kRows, int kColumns>
+  OE_INLINE void operator()(const Tile<V, kRows, kColumns>& tile) const {
+    tile.for_each([&](int r, int c, V sum) OE_INLINE_LAMBDA { to[r * kColumns + c] = sum; });
+  }
+};
+
 template <int kValue>
 struct Constant {
   static constexpr int kInt = kValue;
@@ -129,6 +159,17 @@ OE_INLINE void with_constant(int value, Body body) {
   [&]<int... kBelow>(std::integer_sequence<int, kBelow...>) OE_INLINE_LAMBDA {
     static_cast<void>(((value == kBelow + 1 && (body(Constant<kBelow + 1>{}), true)) || ...));
   }(std::make_integer_sequence<int, kLargest>{});
+}
+
+// One tile of any shape. A product has at most two that are not full, so all finishes share this code.
+template <class V, class Left, class Right>
+__attribute__((noinline)) void spill_tile(int first_row, int rows, int columns, int depth, Left left, Right right,
+                                          V* to) {
+  with_constant<kMostColumns>(columns, [&]<class Width>(Width) OE_INLINE_LAMBDA {
+    with_constant<most_rows(Width::kInt)>(rows, [&]<class Height>(Height) OE_INLINE_LAMBDA {
+      run_tiles<Height::kInt, Width::kInt>(first_row, 1, depth, left, right, Spill<V>{to});
+    });
+  });
 }
 
 }  // namespace tiling
@@ -149,22 +190,26 @@ OE_INLINE void row_product(int columns, int depth, Left left, Right right, const
 // finish gets sum over k < depth of left(r, k) * right(c, k), for r < rows and c < columns <= kMostColumns.
 template <class Left, class Right, class Finish>
 void product(int rows, int columns, int depth, Left left, Right right, const Finish& finish) {
+  using V = typename Finish::V;
+  int row = 0;
+  int most = 0;
   tiling::with_constant<kMostColumns>(columns, [&]<class Width>(Width) OE_INLINE_LAMBDA {
     constexpr int kMost = most_rows(Width::kInt);
-    const auto run = [&](int first_row, int count, int height) OE_INLINE_LAMBDA {
-      tiling::with_constant<kMost>(height, [&]<class Height>(Height) OE_INLINE_LAMBDA {
-        tiling::run_tiles<Height::kInt, Width::kInt>(first_row, count, depth, left, right, finish);
-      });
-    };
-    // The last two tiles share what is left evenly, since a low tile has too few chains to hide their latency.
     const int full = rows % kMost == 0 ? rows / kMost : greater(rows / kMost - 1, 0);
-    if (full > 0) run(0, full, kMost);
-    for (int row = full * kMost; row < rows;) {
-      const int height = rows - row > kMost ? (rows - row + 1) / 2 : rows - row;
-      run(row, 1, height);
-      row += height;
-    }
+    if (full > 0) tiling::run_tiles<kMost, Width::kInt>(0, full, depth, left, right, finish);
+    most = kMost;
+    row = full * kMost;
   });
+  // The last two tiles share what is left evenly, since a low tile has too few chains to hide their latency.
+  while (row < rows) {
+    const int height = rows - row > most ? (rows - row + 1) / 2 : rows - row;
+    V sums[kRegisters];
+    tiling::spill_tile(row, height, columns, depth, left, right, sums);
+    Finish rest = finish;
+    rest.skip(row);
+    rest(Spilled<V>{sums, height, columns});
+    row += height;
+  }
 }
 
 // The same for a depth of 1, where there are no chains and `right` can stay in registers.

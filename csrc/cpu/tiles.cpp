@@ -216,7 +216,7 @@ class TileGroup final : public Group<T> {
 };
 
 template <class T>
-double step_cycles(const GroupShape& shape) {
+double tile_cycles(const GroupShape& shape) {
   constexpr double kCyclesPerStep = 250;
   constexpr double kCyclesPerLayer = 100;
   constexpr double kCyclesPerExample = 30;
@@ -233,7 +233,7 @@ CpuKernel<T> tile_kernel() {
   const auto create = [](const GroupShape& shape, Worker& worker) -> Group<T>* {
     return new TileGroup<T>(shape, worker);
   };
-  return {{1, create, expand_slots}, step_cycles<T>};
+  return {{1, create, expand_slots}, tile_cycles<T>};
 }
 
 template CpuKernel<OE_SCALAR> tile_kernel();

@@ -10,8 +10,8 @@ Task task_of(Query query) {
   return query == Query::kPredict ? Task::kPredict : Task::kGradient;
 }
 
-struct Chunk {
-  explicit Chunk(Call& call) : transfers(call) {}
+struct QueryChunk {
+  explicit QueryChunk(Call& call) : transfers(call) {}
 
   Transfers transfers;
   Pass pass{};
@@ -37,7 +37,7 @@ void run_query(const QueryJob<float>& job, const Execution& execution) {
       plan_chunk(launcher.plan(), job.runs, footprint.bytes, kUsableMemory * free_bytes(), footprint.copied_bytes);
   auto* totals = shared.scratch<Totals>(size);
   auto* spoiled = shared.scratch<uint32_t>(size);
-  Chunk chunks[2] = {Chunk(call), Chunk(call)};
+  QueryChunk chunks[2] = {QueryChunk(call), QueryChunk(call)};
 
   const auto upload = [&](int set, int64_t first, int64_t runs) {
     auto& [transfers, pass, scores] = chunks[set];

@@ -9,6 +9,7 @@ namespace oe::cuda {
 template <class Index>
 struct ErrorSums {
   static constexpr bool kByQuads = false;
+  static constexpr bool kRevisits = false;
   Matrix<Index> errors;  // they replace the slopes
   Matrix<Index> values;
   int activation;  // negative for none
@@ -25,6 +26,7 @@ template <class Team>
 struct GradientSums {
   using Index = typename Team::Index;
   static constexpr bool kByQuads = true;
+  static constexpr bool kRevisits = false;
   const Resident<Team>& run;
   const Update<float>& update;
   Index offset;

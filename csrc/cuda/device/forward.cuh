@@ -19,6 +19,7 @@ struct Examples {
 template <class Index>
 struct UnitSums {
   static constexpr bool kByQuads = false;
+  static constexpr bool kRevisits = true;
   const float* bias;
   Matrix<Index> values;
   Matrix<Index> slopes;
@@ -28,7 +29,14 @@ struct UnitSums {
   [[nodiscard]] OE_DEVICE float start(int unit) const { return bias[unit]; }
 
   OE_DEVICE void finish(int e, int unit, float sum) const {
-    Activated<float> result{sum, 1};
+    values[e][unit] = activation == kReluIndex ? activate<Relu>(sum).value : sum;
+  }
+
+  [[nodiscard]] OE_DEVICE bool revisits() const { return activation > kReluIndex; }
+
+  OE_DEVICE void revisit(int e, int unit) const {
+    const float sum = values[e][unit];
+    Activated<float> result{};
     Activations::visit(activation, [&](auto kind) { result = activate<decltype(kind)>(sum); });
     values[e][unit] = result.value;
     if (keeps_slopes) slopes[e][unit] = result.slope;

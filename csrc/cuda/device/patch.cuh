@@ -82,6 +82,14 @@ struct Patch {
     }
   }
 
+  OE_DEVICE void move_up() {
+    OE_UNROLL
+    for (int r = 1; r < kRows; ++r) {
+      OE_UNROLL
+      for (int c = 0; c < kColumns; ++c) sums[r - 1][c] = sums[r][c];
+    }
+  }
+
  private:
   // Past the edge it reads the last row again, or padding; those sums are thrown away.
   template <class From, int kSize, int kTerms>

@@ -1,7 +1,8 @@
 // A team's matrix product: sum over k < depth of left(r, k) * right(c, k).
 //
 // `sums.start(c)` gives the value that a chain starts from. `sums.finish(r, c, sum)` takes the result; if
-// Sums::kByQuads it takes those of four neighbouring columns at once.
+// Sums::kByQuads it takes those of four neighbouring columns at once. If Sums::kRevisits, the same thread may then do
+// longer work on each result in `sums.revisit(r, c)`, which is not unrolled.
 #pragma once
 
 #include "cuda/device/patch.cuh"
@@ -29,20 +30,27 @@ struct Place {
     return patch;
   }
 
+  // Rows take turns in the first row's registers, so that a long `finish` is compiled once and not for each.
   template <class Sums>
-  OE_DEVICE void finish(const Patch<kRows, kColumns>& patch, Left left, Right right, const Sums& sums) const {
+  OE_DEVICE void finish(Patch<kRows, kColumns> patch, Left left, Right right, const Sums& sums) const {
     constexpr int kStep = Sums::kByQuads ? kQuad : 1;
-    OE_UNROLL
-    for (int r = 0; r < kRows; ++r) {
+    OE_DONT_UNROLL
+    for (int r = 0; r < kRows && first_row + rows[r] < left.count; ++r, patch.move_up()) {
+      const int row = first_row + rows[r];
       OE_UNROLL
       for (int c = 0; c < kColumns; c += kStep) {
-        const int row = first_row + rows[r];
         const int column = first_column + columns[c];
-        if (row >= left.count || column >= right.count) continue;
+        if (column >= right.count) continue;
         if constexpr (Sums::kByQuads) {
-          sums.finish(row, column, patch.sums[r]);
+          sums.finish(row, column, patch.sums[0]);
         } else {
-          sums.finish(row, column, patch.sums[r][c]);
+          sums.finish(row, column, patch.sums[0][c]);
+        }
+      }
+      if constexpr (Sums::kRevisits) {
+        OE_DONT_UNROLL
+        for (int c = 0; sums.revisits() && c < kColumns && first_column + columns[c] < right.count; ++c) {
+          sums.revisit(row, first_column + columns[c]);
         }
       }
     }
