@@ -99,7 +99,10 @@ def faults_of(job: tuple[int, int]) -> list[str]:
 
 
 if __name__ == "__main__":
+    jobs = list(itertools.product(range(len(CASES)), (80, 90)))
+    if "--quick" in sys.argv:  # without the largest network, or the A100
+        jobs = [(index, architecture) for index, architecture in jobs if index > 0 and architecture == 90]
     with ProcessPoolExecutor() as pool:
-        found = list(itertools.chain(*pool.map(faults_of, itertools.product(range(len(CASES)), (80, 90)))))
+        found = list(itertools.chain(*pool.map(faults_of, jobs)))
     print(f"Triton {triton.__version__}: {len(found)} faults")
     sys.exit("\n".join(found) or None)

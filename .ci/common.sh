@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 export ORDERENGINE_WERROR=ON
+unset PYTHONDONTWRITEBYTECODE # so that only what is imported gets compiled, and once
 CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 export CMAKE_BUILD_PARALLEL_LEVEL
 
@@ -41,6 +42,28 @@ native_tests() { # NAME [CMAKE OPTION...]
   configure "$@"
   cmake --build "build/$1"
   run_ctest "$1"
+}
+
+# shellcheck disable=SC2034
+sanitized=(-DCMAKE_BUILD_TYPE=None "-DCMAKE_CXX_FLAGS=-O1 -g1")
+
+parallel_pytest() { pytest --numprocesses "$CMAKE_BUILD_PARALLEL_LEVEL" "$@"; }
+
+# The installed package holds the real kernels, which can't run here. Its tests run on the emulated ones instead.
+emulated_cuda_tests() { # [PYTEST OPTION...]
+  apt_install libboost-context-dev
+  configure emulated -DORDERENGINE_EMULATE_CUDA=ON "-DORDERENGINE_OMIT_ISAS=avx512;avx2" -DCMAKE_CXX_FLAGS_RELEASE=-O2
+  cmake --build build/emulated --target orderengine_emulated
+  LD_LIBRARY_PATH=$PWD/build/emulated/tests/emulator parallel_pytest -m cuda "$@"
+}
+
+tidy() { # NAME CHECKS [CMAKE OPTION...]
+  use_venv lint
+  configure "$1" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DORDERENGINE_PYTHON=ON -DORDERENGINE_OMIT_ISAS=avx512 \
+    -DPython_EXECUTABLE="$PWD/.venv/bin/python" -Dpybind11_DIR="$(python -m pybind11 --cmakedir)" "${@:3}"
+  python .ci/first_commands.py "build/$1/compile_commands.json" |
+    xargs --delimiter='\n' --max-args=1 --max-procs="$CMAKE_BUILD_PARALLEL_LEVEL" \
+      clang-tidy --quiet -p "build/$1" --checks="$2"
 }
 
 run_stages() {

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 database = Path(sys.argv[1])
-commands = {command["file"]: command for command in reversed(json.loads(database.read_text()))}
+# The files of a unity build differ in name, but are the same if they include the same sources.
+commands = {Path(command["file"]).read_bytes(): command for command in reversed(json.loads(database.read_text()))}
 database.write_text(json.dumps(list(commands.values())))
-print(*sorted(commands), sep="\n")
+print(*sorted(command["file"] for command in commands.values()), sep="\n")

@@ -16,9 +16,10 @@ if importlib.util.find_spec("hypothesis"):  # the tests of scripts/gpu do withou
     )
     settings.load_profile("seeded")
 
+ISAS = oe.info()["available_isas"]
 TARGETS = [REFERENCE] + [
     target
-    for isa in oe.info()["available_isas"]
+    for isa in ISAS
     for target in (
         Target("cpu", isa, "tiles"),
         Target("cpu", isa, "crew", threads=2),
@@ -47,30 +48,45 @@ OPTIONAL = ("system", "slow")
 
 def pytest_addoption(parser):
     parser.addoption("--also", action="append", default=[], choices=OPTIONAL, help="run the tests with this marker too")
+    parser.addoption("--only", choices=OPTIONAL, help="run just the tests with this marker")
 
 
 def pytest_collection_modifyitems(config, items):
-    unasked = set(OPTIONAL) - set(config.getoption("also"))
-    left_out = {item: None for item in items if any(map(item.get_closest_marker, unasked))}
-    config.hook.pytest_deselected(items=list(left_out))
-    items[:] = [item for item in items if item not in left_out]
+    only = config.getoption("only")
+    unasked = set(OPTIONAL) - {*config.getoption("also"), only}
+
+    def is_wanted(item):
+        return not any(map(item.get_closest_marker, unasked)) and (only is None or item.get_closest_marker(only))
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
+# These modules hold every instruction set to the reference's bits, so the others need only try the best one.
+SAME_BITS = ("test_any_shape", "test_arithmetic_version", "test_same_bits")
 
 
 def pytest_generate_tests(metafunc):
     """`target` is each back end, instruction set and kernel. A `fast_target` must equal the reference."""
-    targets = TARGETS + TRITON_TARGETS.get(metafunc.module.__name__, [])
+    module = metafunc.module.__name__
+    targets = TARGETS + TRITON_TARGETS.get(module, [])
     choices = {
         "target": targets,
         "fast_target": [target for target in TARGETS if target != REFERENCE],
         "embedding_target": [target for target in targets if target.embeddings],
     }
     for name in choices.keys() & metafunc.fixturenames:
-        marked = [pytest.param(target, id=str(target), marks=_marks(target)) for target in choices[name]]
+        marked = [pytest.param(target, id=str(target), marks=_marks(target, module)) for target in choices[name]]
         metafunc.parametrize(name, marked)
 
 
-def _marks(target):
-    return [getattr(pytest.mark, target.backend)] if target.backend in ("cuda", "triton") else []
+def _marks(target, module):
+    marks = [getattr(pytest.mark, target.backend)] if target.backend in ("cuda", "triton") else []
+    if module in SAME_BITS:
+        repeats = target.kernel == "crew" and target.isa != ISAS[0]
+    else:
+        repeats = target.backend == "cpu" and (target.isa != ISAS[0] or target.threads == 3)
+    return marks + [pytest.mark.slow] * repeats
 
 
 def pytest_runtest_setup(item):

@@ -32,12 +32,12 @@ def project(tmp_path):
 
 
 def test_embed_with_find_package(project):
-    output_of("cmake", "-S", project, "-B", project / "build", f"-Dorderengine_DIR={config('--cmake-dir')}")
+    output_of("cmake", "-S", project, "-B", project / "build", "-GNinja", f"-Dorderengine_DIR={config('--cmake-dir')}")
     output_of("cmake", "--build", project / "build")
     assert "have learned" in output_of(project / "build" / "pendulums")
 
 
-@pytest.mark.parametrize("source", ["config", "pkg-config"])
+@pytest.mark.parametrize("source", ["config", pytest.param("pkg-config", marks=pytest.mark.system)])
 def test_embed_with_flags(project, source):
     if source == "config":
         flags = config("--cflags", "--libs")
