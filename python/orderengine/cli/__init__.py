@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from .. import BackendUnavailable, __version__
 from .._extras import MissingExtra
 from .._text import printable
-from ..inputs.books import BookError
+from ..inputs.errors import InputError
 from . import commute, config, info, study, sweep
 from .arguments import Parser, UsageError
 
@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status."""
     try:
         _write(_run(argv))
-    except (UsageError, BookError, BackendUnavailable, MissingExtra) as mistake:
+    except (UsageError, InputError, BackendUnavailable, MissingExtra) as mistake:
         return _refuse(str(mistake))
     except MemoryError as shortage:
         return _refuse(f"not enough memory; ask for fewer --seeds or --steps ({shortage})")

@@ -48,9 +48,9 @@ def run(arguments: argparse.Namespace) -> str:
 def _run(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
     from .. import sweeps  # noqa: PLC0415
     from ..sweeps.tables import check_table_path, is_export  # noqa: PLC0415
-    from .spec import read_out, read_spec  # noqa: PLC0415
+    from .spec import read_out, read_spec, understood  # noqa: PLC0415
 
-    path, classes = Path(arguments.spec), None
+    path = Path(arguments.spec)
     is_store = path.is_dir() or "://" in arguments.spec
     if arguments.dry_run and (is_store or arguments.export):
         raise UsageError("--dry-run takes a spec, and writes nothing: neither a store nor --export goes with it")
@@ -62,20 +62,26 @@ def _run(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
         raise UsageError(f"got --out, but '{arguments.spec}' is itself a store")
     if is_store or arguments.status:
         out = arguments.spec if is_store else arguments.out or read_out(path)
+        status = sweeps.status(out)
+        facts, lines = understood.recalled(path.with_suffix(".toml") if is_store and path.name else path, out)
     else:
         spec = read_spec(path)
-        out, classes = arguments.out or spec.out, spec.classes
+        out = arguments.out or spec.out
+        facts, lines = understood.told(spec.examples)
         for note in spec.notes:
             print(f"orderengine: {printable(note)}", file=sys.stderr)
         flags = {name: value for name in ("threads", "memory") if (value := getattr(arguments, name)) is not None}
         if arguments.dry_run:
             estimate = sweeps.estimate(**spec.arguments | flags)
-            return {"out": out, **dataclasses.asdict(estimate), "classes": classes}, _estimate_lines(out, estimate)
+            return {"out": out, **dataclasses.asdict(estimate), **facts}, lines + _estimate_lines(out, estimate)
+        if sys.stdout.isatty() and not arguments.json:  # while there is still time to stop
+            print(*map(printable, lines), sep="\n")
+            lines = []
         with _client(arguments.scheduler) as client:
             sweeps.sweep(**spec.arguments | flags, out=out, client=client)
+        status = sweeps.status(out)
 
-    status = sweeps.status(out)
-    lines = _status_lines(out, status)
+    lines += _status_lines(out, status)
     if arguments.export:
         if not status.complete and not arguments.status:
             raise UsageError(f"'{out}' is unfinished; run its spec again, or add --status to export what is there")
@@ -85,7 +91,7 @@ def _run(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
             sweeps.status(out, verify=True)
             raise
         lines.append(f"exported  {arguments.export}")
-    return {"out": out, **dataclasses.asdict(status), "classes": classes}, lines
+    return {"out": out, **dataclasses.asdict(status), **facts}, lines
 
 
 @contextlib.contextmanager

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from .encodings import BINARY_CHARACTER, GUESSES, likely_encodings
+from .errors import InputError
+from .text import Text, decoded
 
 _CHUNK = 2**20
 _LONGEST_LICENCE = 50_000
@@ -24,7 +25,7 @@ _GUTENBERG_START = re.compile(r"\*\*\* ?START OF TH(?:E|IS) PROJECT GUTENBERG[^*
 _GUTENBERG_END = re.compile(r"\*\*\* ?END OF TH(?:E|IS) PROJECT GUTENBERG")
 
 
-class BookError(ValueError):
+class BookError(InputError):
     """A book can't be used. The message names it and gives the cause."""
 
 
@@ -45,49 +46,42 @@ class Book:
     encoding_guessed: bool = False
 
 
-def read_book(path: str | Path, *, keep: int, encoding: str | None = None) -> Book:
+def read_book(path: str | Path, *, keep: int, encoding: str | None = None, option: str = "--encoding") -> Book:
     """The book in a file, of which the last `keep` characters are kept.
 
-    White space at either end and Project Gutenberg's header and licence are no part of it.
+    White space at either end and Project Gutenberg's header and licence are no part of it. A refusal names `option` as
+    the way to give an encoding.
     """
     name = str(path)
     try:
         if Path(path).is_dir():
             raise BookError(f"'{name}' is a directory, but a book is one text file")
         with Path(path).open("rb") as file:
-            return _decode(name, file if file.seekable() else io.BytesIO(file.read()), keep, encoding)
+            return _read(name, file if file.seekable() else io.BytesIO(file.read()), keep, encoding or None)
+    except UnicodeError:
+        kind = encoding or "UTF-8, UTF-16 or Windows-1252"
+        cure = f"if it is text, give its encoding with {option}"
+        raise BookError(f"'{name}' is binary, or is not {kind} text; {cure}") from None
     except OSError as error:
         raise BookError(f"cannot read '{name}': {error.strerror or error}") from None
 
 
-def _decode(name: str, file: BinaryIO, keep: int, encoding: str | None) -> Book:
+def _read(name: str, file: BinaryIO, keep: int, encoding: str | None) -> Book:
     head = file.read(1024)
     for signature, kind in _OTHER_FORMATS.items():
         if re.match(signature, head, re.DOTALL):
             raise BookError(f"'{name}' is {kind}, not plain text; save the book as a .txt file")
-    candidates = [encoding] if encoding else likely_encodings(head)
-    for candidate in candidates:
-        file.seek(0)
-        text = io.TextIOWrapper(file, candidate)
-        try:
-            ending, length = _read_ending(text, keep)
-        except UnicodeError:
-            continue
-        finally:
-            text.detach()
-        if not length:
-            raise BookError(f"'{name}' is empty: it holds no text")
-        return Book(name, ending, length, candidate, encoding is None and candidate in GUESSES)
-    tried = " or ".join(candidates)
-    raise BookError(f"'{name}' is binary, or is not {tried} text; if it is text, give its encoding with --encoding")
+    with decoded(file, encoding) as text:
+        ending, length = _read_ending(text, keep)
+    if not length:
+        raise BookError(f"'{name}' is empty: it holds no text")
+    return Book(name, ending, length, text.encoding, text.guessed)
 
 
-def _read_ending(text: io.TextIOBase, keep: int) -> tuple[str, int]:
+def _read_ending(text: Text, keep: int) -> tuple[str, int]:
     """The last `keep` characters of a stream, and its length."""
     window, dropped = "", 0
     while chunk := text.read(max(_CHUNK, keep)):
-        if BINARY_CHARACTER.search(chunk):
-            raise UnicodeError("control characters that no text holds")
         is_first = not window
         # White space and a licence may yet be cut from the end.
         surplus = max(0, len(window.rstrip()) - keep - _LONGEST_LICENCE)

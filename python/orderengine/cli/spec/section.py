@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from ...inputs.errors import suggestion
+from ...inputs.text import open_text
 from ..arguments import UsageError
-from .files import read_text
 
 _KINDS = {int: "a whole number", float: "a number", str: "text in quotes", bool: "true or false", dict: "a table"}
 _HINTS = {
@@ -22,16 +22,9 @@ _HINTS = {
 }
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
-    choices = list(choices)
-    close = difflib.get_close_matches(word.casefold(), {choice.casefold() for choice in choices}, 1)
-    if close:
-        return f"did you mean '{next(choice for choice in choices if choice.casefold() == close[0])}'?"
-    return f"choose from {', '.join(choices[:20])}{', ...' if len(choices) > 20 else ''}"
-
-
 def read_toml(path: Path) -> dict[str, Any]:
-    text, _ = read_text(path, 10**7, "a spec is a short TOML file")
+    with open_text(path, 10**7, "a spec is a short TOML file") as file:
+        text = "".join(file.lines())
     try:
         return tomllib.loads(re.sub("(?<=[ =])\xa0+|\xa0+(?=[ =])", " ", text))
     except RecursionError:

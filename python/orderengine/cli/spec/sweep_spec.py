@@ -13,11 +13,12 @@ from ... import orders
 from ..._network import MLP
 from ..._optimizers import Optimizer
 from ...inputs.characters import EMBEDDING
+from ...inputs.examples import Examples
 from ...sweeps import Keep
 from ...sweeps.problem import OPTIMIZERS
 from ..arguments import UsageError
-from . import examples
-from .examples import Examples
+from .data import KEYS as DATA_KEYS
+from .data import locate, read_examples
 from .section import Section, read_toml
 
 _PASSED_ON = ("dtype", "backend", "precision", "threads", "device", "memory", "shard_runs")
@@ -32,7 +33,7 @@ _ORDER_KEYS = {
 }
 _SCHEMA = {
     "": ("out", "init_seeds", "batch_size", *_PASSED_ON, "data", "net", "orders", "optimizer", "keep"),
-    "data": examples.KEYS,
+    "data": DATA_KEYS,
     "net": ("hidden", "widths", "activation", "loss", "bias", "embedding"),
     "orders": ("kind", "epochs", "seeds", "length", "sequence", "block_length"),
     "optimizer": ("kind", "lr", "momentum", "nesterov", "weight_decay", "betas", "eps", "schedule"),
@@ -44,12 +45,15 @@ _SCHEMA = {
 
 @dataclass
 class Spec:
-    """`arguments` are the keywords of `estimate`. `notes` tell what was guessed or skipped."""
+    """`arguments` are the keywords of `estimate`."""
 
     out: str
     arguments: dict[str, Any]
-    classes: list[str] | None
-    notes: list[str]
+    examples: Examples
+
+    @property
+    def notes(self) -> list[str]:
+        return self.examples.account.notes
 
 
 def read_out(path: Path) -> str:
@@ -67,15 +71,15 @@ def read_spec(path: Path) -> Spec:
         "optimizer": _optimizer(optimizer),
         "keep": Keep(**keep.given(*_SCHEMA["keep"])),
     }
-    loss, notes = net.choice("loss", _LOSSES, _LOSSES[0]), list[str]()
-    found = examples.read_examples(data, path.parent, loss, notes)
+    loss = net.choice("loss", _LOSSES, _LOSSES[0])
+    found = read_examples(data, path.parent, loss)
     arguments |= {"net": _net(net, loss, found), "orders": _orders(order, found.sizes)}
-    return Spec(_out(top, path), arguments | {"data": found.data, "held_out": found.held_out}, found.classes, notes)
+    return Spec(_out(top, path), arguments | {"data": found.data, "held_out": found.held_out}, found)
 
 
 def _out(top: Section, path: Path) -> str:
     name: str = top.get("out", str, default=f"{path.stem}.zarr")
-    return name if "://" in name or not name else str(examples.locate(name, path.parent))
+    return name if "://" in name or not name else str(locate(name, path.parent))
 
 
 def _seeds(section: Section, key: str) -> Sequence[int]:

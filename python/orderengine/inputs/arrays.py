@@ -11,11 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..._convert import Array
-from ..arguments import UsageError
-from .section import Section, suggestion
+from .._convert import Array
+from .account import Account, LeftOut
+from .errors import InputError, suggestion
 
-KEYS = ("features", "target")
 _DAMAGE = (
     ValueError,
     EOFError,
@@ -28,34 +27,38 @@ _DAMAGE = (
 )
 
 
-def read_npz(path: Path, options: Section) -> tuple[Array, Array]:
+def read_npz(path: Path, features: str | None, target: str | None, account: Account) -> tuple[Array, Array]:
+    """The arrays of these names; by default `x` and `y`, in either case."""
     with path.open("rb") as file, _damage_named(path), np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-
-        def member(key: str, default: str) -> Array:
-            name = options.get(key, str, default=default.upper() if default.upper() in archive else default)
+        features = features or ("X" if "X" in archive else "x")
+        target = target or ("Y" if "Y" in archive else "y")
+        for key, name in (("features", features), ("target", target)):
             if name not in archive:
-                raise UsageError(f"'{path}' has no array '{name}'; set data.{key}: {suggestion(name, archive.files)}")
-            return np.asarray(archive[name])
+                raise InputError(f"'{path}' has no array '{name}'; set data.{key}: {suggestion(name, archive.files)}")
+        x, y = np.asarray(archive[features]), np.asarray(archive[target])
+        unused = [name for name in archive.files if name not in (features, target)]
+    account.left_out += [LeftOut(str(path), "an unused array", name=name) for name in unused]
+    account.inputs, account.target = account.inputs or [features], account.target or [target]
+    return _examples(path, x, y)
 
-        return _examples(path, member("features", "x"), member("target", "y"))
 
-
-def read_npy(path: Path, target: Path) -> tuple[Array, Array]:
+def read_npy(path: Path, target: Path, account: Account) -> tuple[Array, Array]:
     def read(source: Path) -> Array:
         with source.open("rb") as file, _damage_named(source):
             return np.lib.format.read_array(file, allow_pickle=False)
 
+    account.inputs, account.target = account.inputs or [str(path)], account.target or [str(target)]
     return _examples(path, read(path), read(target))
 
 
 def _examples(path: Path, x: Array, y: Array) -> tuple[Array, Array]:
     """Images become rows, and a column of labels a vector."""
     if not x.ndim or not x.size or y.ndim not in (1, 2) or len(x) != len(y) or not y.size:
-        raise UsageError(
+        raise InputError(
             f"'{path}' has inputs of shape {x.shape} and targets of {y.shape}, but each needs a row an example"
         )
     if x.dtype.kind not in "biuf" or y.dtype.kind not in "biufSU":
-        raise UsageError(
+        raise InputError(
             f"'{path}' has inputs of {x.dtype} and targets of {y.dtype}, but needs numbers, or text labels"
         )
     y = y.reshape(-1) if y.size == len(y) else y
@@ -66,7 +69,9 @@ def _examples(path: Path, x: Array, y: Array) -> tuple[Array, Array]:
 def _damage_named(path: Path) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except _DAMAGE as error:
         if "pickle" in str(error):
-            raise UsageError(f"'{path}' holds Python objects, which are never loaded; save plain arrays") from None
-        raise UsageError(f"'{path}' is damaged, or is no {path.suffix} file: {error}") from None
+            raise InputError(f"'{path}' holds Python objects, which are never loaded; save plain arrays") from None
+        raise InputError(f"'{path}' is damaged, or is no {path.suffix} file: {error}") from None
