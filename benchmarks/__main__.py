@@ -1,4 +1,4 @@
-"""python -m benchmarks [table | shapes | costs | steps | sweeps | precision | limits | gpu]"""
+"""python -m benchmarks [table | shapes | costs | steps | sweeps | precision | limits | reading | gpu]"""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ def main() -> None:
         # The others keep PyTorch out of this process.
         "precision": lambda: importlib.import_module(".precision", __package__).run(options.out),
         "limits": lambda: limits.run(options.out),
+        "reading": lambda: importlib.import_module(".reading", __package__).run(options.out),
         "gpu": lambda: gpu.run(workloads, options.rounds, options.out),
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Run it with nothing else running.")

@@ -14,7 +14,7 @@ import numpy as np
 
 import orderengine as oe
 from orderengine import cli
-from orderengine.cli.spec import sweep_spec
+from orderengine.cli.spec import keys as spec_keys
 from orderengine.inputs.sample_books import sample_books
 
 MODULES = [oe, oe.orders, oe.analysis, oe.sweeps, oe.studies, oe.studies.kit]
@@ -56,7 +56,7 @@ def flag_lines():
     for name, command in commands.choices.items():
         for action in command._actions:
             yield f"orderengine {name} {' '.join(action.option_strings) or action.metavar} nargs={action.nargs}"
-    for section, keys in sweep_spec._SCHEMA.items():
+    for section, keys in spec_keys.KEYS.items():
         yield f"spec [{section}] {' '.join(sorted(keys))}"
 
 

@@ -11,7 +11,9 @@ import pytest
 
 import orderengine as oe
 from orderengine.cli import main
+from orderengine.cli.arguments import UsageError
 from orderengine.cli.spec import read_spec
+from orderengine.inputs.errors import InputError
 from sweep_support import assert_same_results
 
 X = np.array([[1.5, -2, 1000.25], [0.25, 3, 2000], [7, 0.5, 3], [2, 4, -1234.5], [1, 1, 1], [0, 9.75, 6]])
@@ -87,7 +89,7 @@ def test_the_command_gives_what_the_call_gives(command, capsys):
     assert_same_results(facts["out"], expected)
     assert (facts["finished_runs"], facts["complete"], facts["classes"]) == (48, True, ["ash", "oak", "érable"])
     assert pd.read_parquet("runs.parquet")["delta_norm"].tolist() == expected.delta_norm.values.ravel().tolist()
-    assert command("spec.zarr") == command("spec.toml", "--status") == facts | {"classes": None}
+    assert command("spec.zarr") == command("spec.toml", "--status") == facts
     assert main(["sweep", "spec.zarr"]) == 0
     assert "48 = 2 batch_size x 2 lr x 3 seed x 4 order" in capsys.readouterr().out
 
@@ -164,6 +166,12 @@ SAVED_TABLES = {
     "joined": TABLE[:3].to_csv(index=False) + TABLE[3:].to_csv(index=False),
     "full-width letters": CSV.replace("oak", "\uff4f\uff41\uff4b", 1),
     "case and spaces": CSV.replace("oak", " Oak ", 1).replace("-2", "\u22122"),
+    "full-width digits": CSV.replace("9.75", "\uff19\uff0e\uff17\uff15"),
+    "code fence": f"```csv\n{CSV}```\n",
+    "header in a comment": "# Trees\n# " + CSV,
+    "pandas' row names": TABLE.to_string(),
+    "index saved twice": pd.read_csv(io.StringIO(TABLE.to_csv())).to_csv(),
+    "utf-16 without a mark": CSV.encode("utf-16-be"),
     "numbered labels": TABLE.assign(tree=[10.0 * label - 10 for label in Y]).to_csv(index=False),
 }
 
@@ -210,6 +218,7 @@ def test_the_spec_settles_what_a_table_leaves_open(content, complaint, setting, 
         ("a,b,y\n", "no examples"),
         (CSV + "1,2,3,Total\n", "row 8, column 4 ('tree') is 'Total'"),
         (CSV + "1,2,3,oak,5\n", "row 8, column 5"),
+        (CSV.replace("\n", "\ncm,-,kg,\n", 1), "row 2, from column 1 on, holds no number; if it is a row of units"),
         (CSV + "1,2\n", "row 8, column 3 ('c') has no value"),
         (CSV.replace("oak", '"oak', 1), "row 2: a quotation mark"),
         ("a;y\n1.5;0\n2,5;1\n3.5;0\n", "row 3, column 1 ('a') is '2,5'"),
@@ -321,7 +330,7 @@ def test_a_spec_reads_alike_however_it_was_saved(saved):
         ("hidden = [4]", "widths = [2, 3]", "3 inputs and 3 outputs"),
         ("init_seeds = 3", "init_seeds = 0", "no seeds"),
         ("init_seeds = 3", "init_seeds = 9000000000000000", "init_seeds"),
-        ("epochs = 2", "epochs = 2.5", "epochs must be an integer"),
+        ("epochs = 2", "epochs = 2.5", "orders.epochs is 2.5, but must be one whole number"),
     ],
 )
 def test_a_mistake_in_the_spec(old, new, complaint, refusal):
@@ -354,6 +363,6 @@ def test_damaged_files_are_read_or_refused(name):
         write(name, damaged.getvalue()[: rng.choice([None, None, rng.randrange(len(intact))])])
         try:
             outcomes.add(type(read()["data"]))
-        except (oe.cli.arguments.UsageError, ValueError, TypeError, OSError, MemoryError) as error:  # those of status 2
+        except (UsageError, ValueError, TypeError, OSError, MemoryError) as error:  # those of status 2
             outcomes.add(type(error))
-    assert {oe.Dataset, oe.cli.arguments.UsageError} <= outcomes
+    assert {oe.Dataset, UsageError if name == "spec.toml" else InputError} <= outcomes

@@ -29,7 +29,11 @@ _DAMAGE = (
 
 def read_npz(path: Path, features: str | None, target: str | None, account: Account) -> tuple[Array, Array]:
     """The arrays of these names; by default `x` and `y`, in either case."""
-    with path.open("rb") as file, _damage_named(path), np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+    with (
+        path.open("rb") as file,
+        _damage_named(path, ".npz"),
+        np.lib.npyio.NpzFile(file, allow_pickle=False) as archive,
+    ):
         features = features or ("X" if "X" in archive else "x")
         target = target or ("Y" if "Y" in archive else "y")
         for key, name in (("features", features), ("target", target)):
@@ -44,7 +48,7 @@ def read_npz(path: Path, features: str | None, target: str | None, account: Acco
 
 def read_npy(path: Path, target: Path, account: Account) -> tuple[Array, Array]:
     def read(source: Path) -> Array:
-        with source.open("rb") as file, _damage_named(source):
+        with source.open("rb") as file, _damage_named(source, ".npy"):
             return np.lib.format.read_array(file, allow_pickle=False)
 
     account.inputs, account.target = account.inputs or [str(path)], account.target or [str(target)]
@@ -66,7 +70,7 @@ def _examples(path: Path, x: Array, y: Array) -> tuple[Array, Array]:
 
 
 @contextlib.contextmanager
-def _damage_named(path: Path) -> Iterator[None]:
+def _damage_named(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -74,4 +78,4 @@ def _damage_named(path: Path) -> Iterator[None]:
     except _DAMAGE as error:
         if "pickle" in str(error):
             raise InputError(f"'{path}' holds Python objects, which are never loaded; save plain arrays") from None
-        raise InputError(f"'{path}' is damaged, or is no {path.suffix} file: {error}") from None
+        raise InputError(f"'{path}' is damaged, or is no {kind} file: {error}") from None

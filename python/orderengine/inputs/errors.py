@@ -12,7 +12,7 @@ class InputError(ValueError):
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
-    close = difflib.get_close_matches(word.casefold(), {choice.casefold() for choice in choices}, 1)
+    close = difflib.get_close_matches(word.casefold(), {choice.casefold() for choice in choices}, 1, cutoff=0.8)
     if close:
         return f"did you mean '{next(choice for choice in choices if choice.casefold() == close[0])}'?"
     return f"choose from {listed(choices, 20)}"

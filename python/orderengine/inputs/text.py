@@ -41,7 +41,7 @@ class Text:
 
     def lines(self) -> Iterator[str]:
         """With composed accents, and without byte-order marks, which joined files have in their midst."""
-        while piece := _checked(self.stream.read(_PIECE) + self.stream.readline()):
+        while piece := _checked(self.stream.read(_PIECE // 4) + self.stream.readline()):
             yield from io.StringIO(unicodedata.normalize("NFC", piece.replace("\ufeff", "")).rstrip("\x1a"))
 
 
@@ -52,7 +52,7 @@ def decoded(file: BinaryIO, encoding: str | None = None) -> Iterator[Text]:
 
     name = encoding
     if name is None:
-        found = chardet.detect(_sample(file), max_bytes=2 * _PIECE, include_encodings=_ENCODINGS, compat_names=False)
+        found = chardet.detect(_sample(file), max_bytes=3 * _PIECE, include_encodings=_ENCODINGS, compat_names=False)
         if found["encoding"] is None:
             raise UnicodeError("a binary file")
         name = _ENCODINGS[found["encoding"]]
@@ -81,7 +81,8 @@ def _sample(file: BinaryIO) -> bytes:
     file.seek(0)
     head = file.read(_PIECE)
     later = (file.read(_PIECE) for _ in range(size // _PIECE))
-    return head + next((piece for piece in later if not (head.isascii() and piece.isascii())), b"")
+    telling = next((piece for piece in later if not (head.isascii() and piece.isascii())), b"")
+    return head + telling + file.read(4)  # the piece may end inside its only accent
 
 
 def _checked(text: str) -> str:

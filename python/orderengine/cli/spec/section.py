@@ -8,11 +8,11 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from ...inputs.errors import suggestion
+from ...inputs.errors import listed, suggestion
 from ...inputs.text import open_text
 from ..arguments import UsageError
+from .keys import KEYS
 
-_KINDS = {int: "a whole number", float: "a number", str: "text in quotes", bool: "true or false", dict: "a table"}
 _HINTS = {
     r"[“”‘’]": "use straight quotes",  # noqa: RUF001
     r'"[^"]*\\': "write a Windows path with / or in 'single quotes'",
@@ -37,17 +37,17 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 class Section:
-    """`schema` lists the keys of every section, by its name; the top one's is empty."""
+    """Its keys are known, and their values of the kind that `KEYS` asks for."""
 
-    def __init__(self, values: Mapping[str, Any], name: str, schema: Mapping[str, Collection[str]]) -> None:
-        self._values, self._name, self._schema = values, name, schema
-        for key in values:
-            if key not in schema[name]:
-                homes = [
-                    f"in [{home}]" if home else "above the first [section]" for home in schema if key in schema[home]
-                ]
-                cure = f"it belongs {homes[0]}" if homes else suggestion(key, schema[name])
+    def __init__(self, values: Mapping[str, Any], name: str = "") -> None:
+        self._values, self._name = values, name
+        for key, value in values.items():
+            if key not in KEYS[name]:
+                homes = [f"in [{home}]" if home else "above the first [section]" for home in KEYS if key in KEYS[home]]
+                cure = f"it belongs {homes[0]}" if homes else suggestion(key, KEYS[name])
                 raise UsageError(f"the spec has the unknown key '{self.path(key)}'; {cure}")
+            if not KEYS[name][key].accepts(value):
+                raise UsageError(f"{self.path(key)} is {_shown(value)}, but must be {KEYS[name][key].wanted}")
 
     def __contains__(self, key: str) -> bool:
         return key in self._values
@@ -56,28 +56,24 @@ class Section:
         return f"{self._name}.{key}" if self._name else key
 
     def section(self, name: str) -> Section:
-        return Section(self.get(name, dict, default={}), self.path(name), self._schema)
+        return Section(self.get(name, {}), self.path(name))
 
-    def get(self, key: str, *kinds: type, default: Any = None) -> Any:
-        if key not in self._values:
-            return default
-        return self._checked(self._values[key], key, kinds)
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._values.get(key, default)
 
-    def several(self, key: str, *kinds: type) -> list[Any] | None:
+    def several(self, key: str) -> list[Any]:
         """A list, or a single value as a list."""
-        if key not in self._values:
-            return None
-        values = self._values[key] if isinstance(self._values[key], list) else [self._values[key]]
-        return [self._checked(value, key, kinds) for value in values]
+        values = self.get(key, [])
+        return values if isinstance(values, list) else [values]
 
     def choice(self, key: str, choices: Collection[str], default: str) -> str:
-        word: str = self.get(key, str, default=default)
+        word: str = self.get(key, default)
         if word.casefold() not in choices:
             raise UsageError(f"{self.path(key)} is '{word}'; {suggestion(word, choices)}")
         return word.casefold()
 
     def given(self, *keys: str) -> dict[str, Any]:
-        """Those that are there, for a function that checks them itself."""
+        """Those that are there, as keywords."""
         return {key: self._values[key] for key in keys if key in self._values}
 
     def allow_only(self, keys: Collection[str], context: str) -> None:
@@ -85,8 +81,11 @@ class Section:
             if key not in keys:
                 raise UsageError(f"{self.path(key)} has no meaning {context}; remove it")
 
-    def _checked(self, value: Any, key: str, kinds: tuple[type, ...]) -> Any:
-        if type(value) not in kinds and not (type(value) is int and float in kinds):
-            wanted = " or ".join(_KINDS.get(kind, "a list") for kind in kinds)
-            raise UsageError(f"{self.path(key)} is {value!r}, but must be {wanted}")
-        return value
+
+def _shown(value: object) -> str:
+    """As in TOML, and cut short."""
+    if isinstance(value, list):
+        return f"[{listed([_shown(one) for one in value])}]"
+    if isinstance(value, dict):
+        return f"{{ {listed([f'{key} = {_shown(one)}' for key, one in value.items()])} }}"
+    return f"'{value}'" if isinstance(value, str) else str(value).lower()

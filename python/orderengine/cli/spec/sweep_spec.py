@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,8 +16,8 @@ from ...inputs.examples import Examples
 from ...sweeps import Keep
 from ...sweeps.problem import OPTIMIZERS
 from ..arguments import UsageError
-from .data import KEYS as DATA_KEYS
 from .data import locate, read_examples
+from .keys import KEYS
 from .section import Section, read_toml
 
 _PASSED_ON = ("dtype", "backend", "precision", "threads", "device", "memory", "shard_runs")
@@ -30,16 +29,6 @@ _ORDER_KEYS = {
     "sequential": (),
     "blocks": ("seeds", "sequence"),
     "alternating": ("seeds", "block_length"),
-}
-_SCHEMA = {
-    "": ("out", "init_seeds", "batch_size", *_PASSED_ON, "data", "net", "orders", "optimizer", "keep"),
-    "data": DATA_KEYS,
-    "net": ("hidden", "widths", "activation", "loss", "bias", "embedding"),
-    "orders": ("kind", "epochs", "seeds", "length", "sequence", "block_length"),
-    "optimizer": ("kind", "lr", "momentum", "nesterov", "weight_decay", "betas", "eps", "schedule"),
-    "keep": tuple(field.name for field in dataclasses.fields(Keep) if field.name != "function"),
-    "init_seeds": ("start", "stop"),
-    "orders.seeds": ("start", "stop"),
 }
 
 
@@ -58,18 +47,18 @@ class Spec:
 
 def read_out(path: Path) -> str:
     """Where the spec's store lies, without reading its data."""
-    return _out(Section(read_toml(path), "", _SCHEMA), path)
+    return _out(Section(read_toml(path)), path)
 
 
 def read_spec(path: Path) -> Spec:
-    top = Section(read_toml(path), "", _SCHEMA)
+    top = Section(read_toml(path))
     data, net, order, optimizer, keep = map(top.section, ("data", "net", "orders", "optimizer", "keep"))
     # What is quick to check goes before the data.
     arguments = top.given(*_PASSED_ON) | {
         "init_seeds": _seeds(top, "init_seeds"),
-        "batch_size": top.several("batch_size", int) if "batch_size" in top else 1,
+        "batch_size": top.several("batch_size") or 1,
         "optimizer": _optimizer(optimizer),
-        "keep": Keep(**keep.given(*_SCHEMA["keep"])),
+        "keep": Keep(**keep.given(*KEYS["keep"])),
     }
     loss = net.choice("loss", _LOSSES, _LOSSES[0])
     found = read_examples(data, path.parent, loss)
@@ -78,16 +67,16 @@ def read_spec(path: Path) -> Spec:
 
 
 def _out(top: Section, path: Path) -> str:
-    name: str = top.get("out", str, default=f"{path.stem}.zarr")
+    name: str = top.get("out", f"{path.stem}.zarr")
     return name if "://" in name or not name else str(locate(name, path.parent))
 
 
 def _seeds(section: Section, key: str) -> Sequence[int]:
     """A count, a list, or a table with `start` and `stop`."""
-    seeds = section.get(key, int, list, dict, default=1)
+    seeds = section.get(key, 1)
     if isinstance(seeds, dict):
         span = section.section(key)
-        seeds = range(span.get("start", int, default=0), span.get("stop", int, default=0))
+        seeds = range(span.get("start", 0), span.get("stop", 0))
     chosen = range(seeds) if isinstance(seeds, int) else seeds
     if not chosen:
         raise UsageError(f"{section.path(key)} gives no seeds; use a count such as 100, a list, or a start and a stop")
@@ -98,26 +87,27 @@ def _optimizer(section: Section) -> Optimizer:
     kind = section.choice("kind", OPTIMIZERS, "sgd")
     keys = inspect.signature(OPTIMIZERS[kind]).parameters
     section.allow_only(("kind", *keys), f"for {kind}")
-    for key in ("lr", "momentum", "weight_decay", "eps"):
-        section.several(key, float)
     return OPTIMIZERS[kind](**section.given(*keys))
 
 
 def _net(section: Section, loss: str, found: Examples) -> MLP:
     inputs, embedding = found.data.x.shape[1], None
     if found.vocabulary is not None:
-        embedding = found.vocabulary, section.get("embedding", int, default=EMBEDDING)
+        embedding = found.vocabulary, section.get("embedding", EMBEDDING)
         inputs *= embedding[1]
     elif "embedding" in section:
         raise UsageError("net.embedding is for text, but the data is not; remove it")
-    if ("hidden" in section) == ("widths" in section):
+    if "hidden" in section and "widths" in section:
+        raise UsageError("[net] has both net.hidden and net.widths; remove one")
+    if "hidden" not in section and "widths" not in section:
         raise UsageError("[net] needs either hidden, such as hidden = [32, 32], or all widths")
-    widths = section.several("widths", int)
+    widths = section.get("widths")
     if widths is None:
-        widths = [inputs, *(section.several("hidden", int) or ()), found.outputs]
+        widths = [inputs, *section.several("hidden"), found.outputs]
     elif widths[:1] != [inputs] or widths[-1] < found.outputs:
         raise UsageError(f"net.widths is {widths}, but the data has {inputs} inputs and {found.outputs} outputs")
-    return MLP(widths, loss=loss, embedding=embedding, **section.given("activation", "bias"))
+    named = {key: name.casefold() for key, name in section.given("activation").items()}
+    return MLP(widths, loss=loss, embedding=embedding, **named, **section.given("bias"))
 
 
 def _orders(section: Section, sizes: list[int]) -> orders.Orders:

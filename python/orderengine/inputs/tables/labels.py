@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Collection
 
 import numpy as np
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 from ..._convert import Array
 from ..account import Account
 from ..errors import InputError
-from .numbers import MISSING, TRUTHS, is_amount, is_number
+from .numbers import MISSING, TRUTHS, is_amount, is_number, narrow
 from .options import TableOptions
 from .sheet import Sheet
 
@@ -49,7 +48,7 @@ def read_labels(sheet: Sheet, column: int, options: TableOptions, known: Collect
     """
     texts, rows = _distinct(sheet, column)
     firsts = np.unique(rows, return_index=True)[1].tolist()
-    labels = [" ".join(_narrow(text).casefold().split()) for text in texts]
+    labels = [" ".join(narrow(text).casefold().split()) for text in texts]
     accepted, marks, present = _marks_that_are_labels(texts, options), missing_marks(options), set(labels)
     for label, row in zip(labels, firsts, strict=True):
         if not label:
@@ -84,8 +83,3 @@ def _marks_that_are_labels(texts: list[str], options: TableOptions) -> set[str]:
     if "NA" in texts and (are_codes or _REGIONS.intersection(others)):
         accepted.add("na")
     return accepted
-
-
-def _narrow(text: str) -> str:
-    """Only the full-width forms: NFKC as a whole would also join x² and x2."""
-    return re.sub("[\uff01-\uff5e]+", lambda wide: unicodedata.normalize("NFKC", wide[0]), text)

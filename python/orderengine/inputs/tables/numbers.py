@@ -29,11 +29,17 @@ _PATTERNS = {
 _NUMBER = re.compile("|".join([*_PATTERNS.values(), *TRUTHS]), re.IGNORECASE)
 _CURRENCY = r"[a-z]{1,3}[$€£¥]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|brl|rs|kr|fr|ca|approx"
 _AMOUNT = re.compile(rf"\W*(?:{_CURRENCY})?\W*[0-9]", re.IGNORECASE)
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 _PROBED_CELLS = 64
 
 
+def narrow(text: str) -> str:
+    """Only the full-width forms: NFKC as a whole would also join x² and x2."""
+    return text.translate(_NARROW)
+
+
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
+    return bool(_NUMBER.fullmatch(cell if cell.isascii() else narrow(cell)))
 
 
 def is_amount(cell: str) -> bool:
@@ -56,6 +62,8 @@ def read_numbers(cells: Cells, mark: str) -> Array:
         with contextlib.suppress(pa.ArrowInvalid):
             pc.cast(plain[:_PROBED_CELLS], pa.float64())  # a cast that fails in many cells is slow to say so
             return np.asarray(pc.cast(plain, pa.float64()))
+    if pc.any(pc.match_substring_regex(cells, "[\uff01-\uff5e]")).as_py():
+        cells = pa.array(map(narrow, cells.to_pylist()))
     plain = pc.if_else(pc.match_substring_regex(cells, _PATTERNS[mark]), cells, "nan")
     plain = pc.replace_substring_regex(plain, _GROUPERS[mark], "")
     values = pc.cast(pc.replace_substring(pc.replace_substring(plain, ",", "."), _MINUS, "-"), pa.float64())

@@ -24,15 +24,16 @@ def read_tables(
     roles, labels = None, set[str]()
     for path in paths:
         sheet = read_sheet(path, options, account)
+        pa.default_memory_pool().release_unused()  # Arrow keeps what it has freed, unless it is told
         refuse_totals(sheet)
         if roles is None:
-            roles = settle_roles(sheet, options, regression)
+            roles = settle_roles(sheet, options, regression, account)
             account.inputs, account.target = list(map(roles.name, roles.inputs)), list(map(roles.name, roles.targets))
         pairs.append(_examples(sheet, roles, options, labels, account))
         if roles.labelled and len(pairs) < len(paths):
             labels.update(pairs[-1][1].tolist())
         del sheet
-        pa.default_memory_pool().release_unused()  # or Arrow keeps the cells' memory through all the training
+        pa.default_memory_pool().release_unused()
     return pairs
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..account import Account, LeftOut
 from ..errors import InputError, suggestion
 from .labels import holds_labels
+from .numbers import narrow
 from .options import TableOptions
 from .sheet import Sheet
 
@@ -41,7 +42,7 @@ class Roles:
         return (self.names[column] if self.names else "") or f"column {column + 1}"
 
 
-def settle_roles(sheet: Sheet, options: TableOptions, regression: bool) -> Roles:
+def settle_roles(sheet: Sheet, options: TableOptions, regression: bool, account: Account) -> Roles:
     def chosen(key: str, wanted: Sequence[str | int]) -> list[int]:
         return [_column(sheet, one, f"data.{key}") for one in wanted]
 
@@ -55,6 +56,12 @@ def settle_roles(sheet: Sheet, options: TableOptions, regression: bool) -> Roles
     if both := set(inputs) & set(targets):
         clash = "in data.target" if options.target else "the target, since it is the last; set data.target"
         raise InputError(f"column {min(both) + 1} of '{sheet.path}' is in data.features, but is also {clash}")
+    last = len(sheet.columns) - 1
+    if not options.target and last not in ignored and sheet.name(last) and sheet.is_empty(last):
+        account.notes.append(
+            f"the last column of '{sheet.path}', '{sheet.name(last)}', is empty, "
+            f"so the target is '{sheet.name(targets[0])}'; data.target overrides this"
+        )
     labelled = len(targets) == 1 and holds_labels(sheet, targets[0], options, regression)
     names = tuple(sheet.layout.names) if sheet.layout.names else None
     return Roles(sheet.path, names, _named_by_comment(sheet), tuple(filled), tuple(inputs), tuple(targets), labelled)
@@ -109,7 +116,7 @@ def _filled(sheet: Sheet) -> list[int]:
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", (name.lstrip("# ") or name).strip().casefold())
+    return re.sub(r"[\s_]+", " ", narrow(name.lstrip("# ") or name).strip().casefold())
 
 
 def _matches(names: list[str], wanted: str) -> list[int]:

@@ -16,7 +16,8 @@ import pyarrow.csv
 from ..errors import InputError
 from .numbers import SPREADSHEET_ERRORS, Cells
 
-COMMENT = re.compile(rf"[ \t]*(?!{'|'.join(map(re.escape, SPREADSHEET_ERRORS))})#", re.IGNORECASE)
+# A table copied from Markdown brings its code fence along.
+COMMENT = re.compile(rf"```\w*$|[ \t]*(?!{'|'.join(map(re.escape, SPREADSHEET_ERRORS))})#", re.IGNORECASE)
 _MAYBE_COMMENT = re.compile(r'^[ \t]*"?#', re.MULTILINE)
 
 
@@ -53,7 +54,8 @@ def split_rows(path: Path, lines: Iterator[str], number: int, separator: str, co
 def split_rectangle(lines: list[str], separator: str, width: int) -> list[Cells] | None:
     """The columns that `split_rows` would give, several times as fast; None unless each line is a full row."""
     text = "".join(lines)
-    is_padded = ("  " if separator == " " else ' "') in text  # Arrow skips no spaces
+    # Arrow skips no spaces before a cell.
+    is_padded = ("  " in text or "\n " in text or text[0] == " ") if separator == " " else ' "' in text
     has_comment = "#" in text and _MAYBE_COMMENT.search(text)
     if is_padded or has_comment or lines[-1].count('"') % 2 or not separator.isascii():
         return None

@@ -22,7 +22,7 @@ from .options import TableOptions
 from .rows import split_rectangle, split_rows
 
 _MOST_BYTES = 500 * 10**6
-_BLOCK_CELLS = 100_000
+_BLOCK_CELLS = 50_000
 _LEAST_BLOCK_ROWS = 256  # each column of a block has a fixed cost
 
 

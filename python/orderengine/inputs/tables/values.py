@@ -36,6 +36,7 @@ def read_matrix(sheet: Sheet, columns: Sequence[int], targets: Collection[int], 
             if mark != marks[-1]:
                 _refuse_two_readings(sheet, columns, matrix)
             return matrix
+    _refuse_units(sheet, columns)
     _refuse_gaps(sheet, columns, options)
     faults = {mark: [~np.isfinite(read_numbers(sheet.columns[one], mark)) for one in columns] for mark in marks}
     mark = min(marks, key=lambda mark: sum(map(np.count_nonzero, faults[mark])))
@@ -48,7 +49,7 @@ def _cure(text: str, mark: str, is_target: bool) -> str:
     if is_number(text):
         other = read_numbers(pa.array([text]), "," if mark == "." else ".")
         return f"the decimal mark is '{mark}'" if np.isfinite(other).all() else "it is too large"
-    mend = "write it without units or signs" if is_amount(text) else "mend it"
+    mend = "write it as a plain number" if is_amount(text) else "mend it"
     if is_target:
         return f"{mend}, since the target is numbers, or see data.target and net.loss"
     return f"{mend}, or see data.target and data.ignore"
@@ -67,6 +68,13 @@ def _matrix(sheet: Sheet, columns: Sequence[int], mark: str) -> Array | None:
 def _first(masks: list[Array], columns: Sequence[int]) -> tuple[int, int]:
     """The row and column of the first cell that is marked."""
     return min((int(mask.argmax()), column) for mask, column in zip(masks, columns, strict=True) if mask.any())
+
+
+def _refuse_units(sheet: Sheet, columns: Sequence[int]) -> None:
+    numbers = [sum(is_number(sheet.text(row, column)) for column in columns) for row in range(len(sheet.lines[:2]))]
+    if len(columns) > 1 and numbers == [0, len(columns)]:
+        cure = "a row of units, begin it with #" if sheet.layout.names else "the header, see data.header"
+        raise InputError(f"'{sheet.path}', row {sheet.lines[0]}, from column 1 on, holds no number; if it is {cure}")
 
 
 def _refuse_gaps(sheet: Sheet, columns: Sequence[int], options: TableOptions) -> None:

@@ -1,0 +1,159 @@
+"""Every key of a spec: the values that it takes, and how to say so."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+Test = Callable[[Any], bool]
+
+
+class Key(NamedTuple):
+    """`wanted` completes "but must be". The ranges that the engine checks are left to it."""
+
+    accepts: Test
+    wanted: str
+
+
+def _of(*kinds: type) -> Test:
+    return lambda value: type(value) in kinds
+
+
+def _from(lowest: int, highest: int = 2**64 - 1) -> Test:
+    return lambda value: type(value) is int and lowest <= value <= highest
+
+
+def _among(*choices: object) -> Test:
+    return lambda value: value in choices
+
+
+def _either(*tests: Test) -> Test:
+    return lambda value: any(test(value) for test in tests)
+
+
+def _list(test: Test, shortest: int = 1) -> Test:
+    return lambda value: type(value) is list and len(value) >= shortest and all(map(test, value))
+
+
+def _several(test: Test, shortest: int = 1) -> Test:
+    return _either(test, _list(test, shortest))
+
+
+def _rows(test: Test) -> Test:
+    """A list, or lists of one length."""
+    return _either(_list(test), lambda value: _list(_list(test))(value) and len(set(map(len, value))) == 1)
+
+
+def _name(example: str) -> Key:
+    return Key(_TEXT, f'one name in quotes, such as "{example}"')
+
+
+def _count(what: str, lowest: int = 1) -> Key:
+    return Key(_from(lowest), f"one whole number from {lowest}: {what}")
+
+
+_TEXT, _NUMBER = _of(str), _of(int, float)
+_FLAG = Key(_among(True, False), "true or false")
+_AXIS = Key(_several(_NUMBER), "a number without quotes, or a list of them for an axis")
+_FILES = Key(_several(_TEXT), "a file's name in quotes, or a list of them")
+_COLUMNS = Key(_several(_of(str, int), 0), "a name in quotes, a column's number from 1, or a list of them")
+_SEEDS = Key(
+    _either(_of(int, dict), _list(_from(0), 0)),
+    "a count such as 100, a list of whole numbers from 0, or { start = 100, stop = 200 }",
+)
+_SPAN = {"start": _count("the first seed", 0), "stop": _count("the seed after the last", 0)}
+
+# By the name of their section; the top one's is empty.
+KEYS: dict[str, dict[str, Key]] = {
+    "": {
+        "out": Key(_TEXT, 'a folder or a URL in quotes, such as "runs.zarr"'),
+        "init_seeds": _SEEDS,
+        "batch_size": Key(_several(_from(1)), "a whole number from 1, or a list of them for an axis"),
+        "dtype": _name("float32"),
+        "backend": _name("cpu"),
+        "precision": Key(_among("ieee", "tf32", "bf16"), '"ieee", "tf32" or "bf16"; for the numbers, set dtype'),
+        "threads": _count("leave it out to use every core"),
+        "device": Key(_from(0), 'a GPU\'s number, such as 0; to choose "cpu" or "cuda", set backend'),
+        "memory": Key(_of(int, str), 'a size in quotes, such as "2 GiB"'),
+        "shard_runs": _count("leave it out to have it chosen"),
+        **{
+            name: Key(_of(dict), f"a section: the line [{name}], and under it keys such as {example}")
+            for name, example in {
+                "data": 'path = "examples.csv"',
+                "net": "hidden = [32]",
+                "orders": 'kind = "shuffled"',
+                "optimizer": 'kind = "adam"',
+                "keep": "deltas = true",
+            }.items()
+        },
+    },
+    "data": {
+        "path": _FILES,
+        "format": _name("csv"),
+        "held_out": Key(
+            _either(_TEXT, lambda share: _NUMBER(share) and 0 <= share < 1),
+            "a share from 0 to below 1, such as 0.2, or one file's name in quotes",
+        ),
+        "target": _COLUMNS,
+        "features": _COLUMNS,
+        "ignore": _COLUMNS,
+        "separator": Key(
+            lambda text: _TEXT(text) and len(text) == 1 and text not in '"\r\n',
+            'one character, such as ";" or, in double quotes, "\\t"',
+        ),
+        "decimal": Key(_among(".", ","), '"." or ","'),
+        "header": Key(_either(_of(bool), _from(0, 10**6)), "the number of the header's row, or true or false"),
+        "encoding": _name("utf-8"),
+        "missing_values": Key(_several(_of(str, int, float), 0), 'a list of cells, such as ["NA", -999]'),
+        "held_out_target": _FILES,
+        "context": Key(_from(1, 4096), "a number of characters from 1 to 4096"),
+    },
+    "net": {
+        "hidden": Key(_several(_from(1), 0), "a list of widths from 1, such as [32, 32], or [] for no hidden layer"),
+        "widths": Key(_list(_from(1), 2), "a list of widths from the inputs to the outputs, such as [4, 32, 3]"),
+        "activation": _name("relu"),
+        "loss": _name("mse"),
+        "bias": _FLAG,
+        "embedding": _count("the dim, since the text gives the vocabulary"),
+    },
+    "orders": {
+        "kind": _name("shuffled"),
+        "epochs": _count("the passes over the data"),
+        "seeds": _SEEDS,
+        "length": _count("the draws in an epoch"),
+        "sequence": Key(
+            _rows(_NUMBER),
+            "the files' numbers from 0, such as [1, 0], or lists of one length, such as [[0, 1], [1, 0]]",
+        ),
+        "block_length": _count("the examples in a turn"),
+    },
+    "optimizer": {
+        "kind": _name("adam"),
+        "lr": _AXIS,
+        "momentum": _AXIS,
+        "nesterov": _FLAG,
+        "weight_decay": _AXIS,
+        "betas": Key(
+            lambda pair: _list(_several(_NUMBER))(pair) and len(pair) == 2,
+            "two numbers, such as [0.9, 0.999], of which either may be a list for an axis",
+        ),
+        "eps": _AXIS,
+        "schedule": Key(
+            _rows(_NUMBER),
+            "a list with a factor of lr for each step, such as [1, 0.5, 0.25], or lists of one length for an axis; "
+            "there are no named schedules",
+        ),
+    },
+    "keep": {
+        "deltas": _FLAG,
+        "projection": _count("the coordinates to keep", 0),
+        "projection_seed": _count("a seed", 0),
+        "curves": _FLAG,
+        "records": _count("the intervals in a run"),
+        "mean_over": _name("order"),
+        "extremes": _count("how many best and worst runs to keep", 0),
+        "rank_by": _name("held_out_loss"),
+    },
+    "init_seeds": _SPAN,
+    "orders.seeds": _SPAN,
+}

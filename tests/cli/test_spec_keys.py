@@ -1,0 +1,121 @@
+"""Each key of a spec, given a plausible wrong value."""
+
+import dataclasses
+import inspect
+from pathlib import Path
+
+import pytest
+
+from orderengine.cli import main
+from orderengine.cli.spec.keys import KEYS
+from orderengine.sweeps import Keep
+from orderengine.sweeps.problem import OPTIMIZERS
+
+BOOK = 'data.path = "b.txt"'
+MISTAKES = [
+    ("out = 5", "a folder or a URL in quotes"),
+    ('init_seeds = "100"', "a count such as 100"),
+    ("init_seeds.start = -1", "the first seed"),
+    ("init_seeds.stop = 1e3", "init_seeds.stop is 1000.0"),
+    ("init_seeds.step = 2", "choose from start, stop"),
+    ("batch_size = 0", "batch_size is 0, but must be a whole number from 1"),
+    ('dtype = "fp16"', "'float32' or 'float64'"),
+    ('backend = "gpu"', "'cuda'"),
+    ('precision = "float32"', "set dtype"),
+    ('threads = "auto"', "leave it out to use every core"),
+    ('device = "cuda"', "set backend"),
+    ("memory = 1.5", 'such as "2 GiB"'),
+    ('shard_runs = "auto"', "leave it out"),
+    ('data = "t.csv"', "the line [data]"),
+    ("net = [4]", "hidden = [32]"),
+    ('orders = "shuffled"', "the line [orders]"),
+    ('optimizer = "adam"', 'kind = "adam"'),
+    ('keep = "deltas"', "deltas = true"),
+    ('data.path = "*.csv"', "name each local file"),
+    ('data.format = "tsv"', "choose from csv"),
+    ('data.format = "npz"', "is no .npz file"),
+    ("data.held_out = 20", "from 0 to below 1"),
+    ("data.held_out = true", "data.held_out is true"),
+    ('data.held_out = "20%"', "a share is a number without quotes"),
+    ("data.target = 0", "numbered 1 to 3"),
+    ('data.target = "3"', "number without quotes"),
+    (f'data.target = "y"\n{BOOK}', "unless data.format is set"),
+    ('data.features = "a, b"', 'several names as ["a", "b"]'),
+    ('data.features = ["a", "y"]', "since it is the last; set data.target"),
+    ('data.ignore = ["a", "b"]', "see data.ignore"),
+    ('data.separator = "tab"', r'in double quotes, "\t"'),
+    ('data.decimal = "comma"', '"." or ","'),
+    ('data.header = ["a", "b", "y"]', "the number of the header's row"),
+    ("data.header = false", "if it is the header, see data.header"),
+    ('data.encoding = "ansi"', "windows-1252"),
+    (f'data.encoding = "utf-16"\n{BOOK}', "give its encoding with data.encoding"),
+    ("data.missing_values = true", "a list of cells"),
+    ('data.held_out_target = "y.npy"', "no meaning for the format csv"),
+    (f"data.context = 0\n{BOOK}", "from 1 to 4096"),
+    ("net.hidden = 0", "[] for no hidden layer"),
+    ("net.hidden = [[4], [8]]", "net.hidden is [[4], [8]]"),
+    ("net.widths = [2, 4, 3]", "both net.hidden and net.widths"),
+    ('net.activation = ["relu", "tanh"]', "one name"),
+    ('net.activation = "softmax"', "'relu', 'tanh'"),
+    ('net.loss = "crossentropy"', "did you mean 'cross_entropy'"),
+    (f'net.loss = "binary_cross_entropy"\n{BOOK}', "a class for each character"),
+    ('net.bias = "yes"', "true or false"),
+    (f"net.embedding = [27, 10]\n{BOOK}", "the text gives the vocabulary"),
+    ('orders.kind = "random"', "choose from shuffled"),
+    ("orders.epochs = [1, 2]", "one whole number"),
+    ("orders.seeds = [1.5]", "orders.seeds is [1.5]"),
+    ('orders.seeds.start = "0"', "the first seed"),
+    ("orders.seeds.stop = -1", "the seed after the last"),
+    ('orders.length = "all"', "the draws in an epoch"),
+    ('orders.sequence = "AB"', "the files' numbers from 0"),
+    ("orders.sequence = [[0], [0, 0]]", "lists of one length"),
+    ("orders.block_length = 0.5", "the examples in a turn"),
+    ('optimizer.kind = "rmsprop"', "choose from sgd, adam, adamw"),
+    ('optimizer.lr = "1e-3"', "without quotes"),
+    ("optimizer.lr = []", "optimizer.lr is []"),
+    ("optimizer.momentum = true", "optimizer.momentum is true"),
+    ("optimizer.nesterov = [true, false]", "is [true, false], but must be true or false"),
+    ("optimizer.weight_decay = -1", "not negative"),
+    ('optimizer.betas = ["0.9", "0.99"]', "two numbers"),
+    ("optimizer.eps = { start = 1 }", "is { start = 1 }"),
+    ('optimizer.schedule = "cosine"', "a factor of lr for each step"),
+    ("optimizer.schedule = [1, 0.5]", "has 2 steps, but run 0 needs 12"),
+    ("keep.deltas = 10", "true or false"),
+    ("keep.projection = true", "the coordinates to keep"),
+    ("keep.projection_seed = -1", "from 0"),
+    ('keep.curves = "loss"', "true or false"),
+    ("keep.records = 0", "the intervals in a run"),
+    ('keep.mean_over = ["seed"]', "one name"),
+    ("keep.extremes = true", "how many best and worst runs"),
+    ('keep.rank_by = "accuracy"\nkeep.extremes = 1', "delta_norm, final_loss"),
+]
+
+
+def key_of(line):
+    return line.partition(" = ")[0]
+
+
+@pytest.mark.parametrize(("lines", "complaint"), MISTAKES, ids=[lines for lines, _ in MISTAKES])
+def test_a_wrong_value_is_told_in_the_terms_of_the_spec(lines, complaint, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("t.csv").write_text("a,b,y\n" + "1,2,oak\n3,4,ash\n5,1,elm\n" * 4)
+    Path("b.txt").write_text("abcab " * 50)
+    given = set(map(key_of, lines.splitlines()))
+    usual = [
+        line for line in ('data.path = "t.csv"', "net.hidden = [4]") if not given & {key_of(line), line.split(".")[0]}
+    ]
+    Path("spec.toml").write_text("\n".join([lines, *usual]))
+    assert main(["sweep", "spec.toml", "--dry-run"]) == 2
+    (message,) = capsys.readouterr().err.splitlines()
+    assert complaint in message
+
+
+def test_every_key_is_provoked():
+    keys = {f"{section}.{key}".lstrip(".") for section in KEYS for key in KEYS[section]}
+    assert keys <= {key_of(lines) for lines, _ in MISTAKES}
+
+
+def test_the_keys_follow_the_python_arguments():
+    assert {*KEYS["keep"], "function"} == {field.name for field in dataclasses.fields(Keep)}
+    arguments = {name for kind in OPTIMIZERS.values() for name in inspect.signature(kind).parameters}
+    assert set(KEYS["optimizer"]) == {"kind", *arguments}
