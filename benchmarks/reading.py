@@ -35,7 +35,7 @@ def _pixels() -> pd.DataFrame:
 _TABLES: dict[str, Callable[[], str]] = {
     "20 columns of decimals, and labels": lambda: _measurements().to_csv(index=False),
     "With semicolons and decimal commas": lambda: _measurements().to_csv(index=False, sep=";", decimal=","),
-    "With an empty line after each row": lambda: _measurements().to_csv(index=False, lineterminator="\n\n"),
+    "With cells aligned by spaces": lambda: _measurements().to_string(index=False) + "\n",
     "784 columns of pixels": lambda: _pixels().to_csv(index=False),
 }
 

@@ -82,9 +82,10 @@ def _blocks(
     """The line numbers and columns of a few thousand rows at a time."""
     start, width, header = layout.start, layout.width, layout.header.cells if layout.header else None
     while block := list(itertools.islice(lines, max(_LEAST_BLOCK_ROWS, _BLOCK_CELLS // width))):
-        end = start + len(block)
-        if header_line not in block and (columns := split_rectangle(block, layout.separator, width)):
-            yield np.arange(start, end), columns
+        end, filled = start + len(block), [line != "\n" for line in block]
+        rows = list(itertools.compress(block, filled))
+        if rows and header_line not in rows and (columns := split_rectangle(rows, layout.separator, width)):
+            yield start + np.flatnonzero(filled), columns
             start = end
             continue
         numbers, cells = [], []
