@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support import run_python
 
 # Memory is what malloc has handed out, to the byte, and what Python's own allocator has. Neither moves with the
@@ -93,7 +95,13 @@ def growth(rounds, calls):
 
 ROUNDS = 625
 # Below what any one kind of call would leak, at one smallest block or object each time.
-ALLOWED = {"bytes": 32 * ROUNDS // 2, "objects": ROUNDS // 2, "mappings": 10, "threads": 0, "files": 0}
+ALLOWED = {"bytes": 32 * ROUNDS // 4, "objects": ROUNDS // 2, "mappings": 10, "threads": 0, "files": 0}
+
+
+@pytest.fixture(autouse=True)
+def without_thread_caches(monkeypatch):
+    """glibc counts the freed blocks that it keeps for a thread as in use. They fill by chance, and up to a bound."""
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")
 
 
 def leaks(folder, ending):
