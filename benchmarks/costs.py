@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import orderengine as oe
 
@@ -50,12 +51,15 @@ def _around_training() -> dict[str, str]:
     from_lazy, from_array = best_seconds(functools.partial(train, lazy), functools.partial(train, lazy.to_array()))
     large = oe.orders.shuffled(60_000, seeds=range(200))
     x, y = np.ones((60_000, 784), np.float32), np.zeros(60_000, np.int64)
+    frame = pd.DataFrame(np.ones((20_000, 19))).assign(flag=True)
+    from_frame = best_seconds(lambda: oe.Dataset(frame, y[:20_000]))[0]
     return {
         "A `train` call of one step": f"{best_seconds(idle, rounds=5000)[0] * 1e6:.0f} µs",
         "`net.init` of `toy` for a million seeds": f"{best_seconds(lambda: net.init(range(10**6)), rounds=3)[0]:.2f} s",
         "`toy` on lazy orders, over the time on their array": f"{from_lazy / from_array:.2f}",
         "Expanding shuffles of 60,000": f"{12 / best_seconds(large.to_array)[0]:.0f} million indices a second",
         "Copying and checking 60,000 x 784 inputs": f"{best_seconds(lambda: oe.Dataset(x, y))[0] * 1e3:.0f} ms",
+        "The same for a 20,000 x 20 data frame with a column of booleans": f"{from_frame * 1e3:.0f} ms",
     }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import reprlib
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _native
+from ._array_likes import PLAIN_NUMBERS, as_array, is_array, is_mixed_frame, is_nested
 from ._gpu import GpuArray, on_gpu
 
 Array: TypeAlias = NDArray[Any]
@@ -33,11 +35,16 @@ def instance(value: object, kind: type[_T], name: str, wanted: str) -> _T:
     return value
 
 
+def _countable(value: Any, name: str) -> Any:
+    """An array whose entries Python takes as integers. A tensor's are so already, also on a GPU."""
+    return value if hasattr(value, "__index__") or not is_array(value) else as_array(value, name)
+
+
 def integer(value: Any, name: str, lowest: int = 0, highest: int = 2**60) -> int:
     try:
         if isinstance(value, bool):
             raise TypeError
-        number = operator.index(value)
+        number = operator.index(_countable(value, name))
     except TypeError:
         raise TypeError(f"{name} must be an integer, got {describe(value)}") from None
     if number < lowest:
@@ -53,7 +60,7 @@ def integers(values: Any, name: str, lowest: int = 0, highest: int = 2**60) -> t
     try:
         if isinstance(values, (set, frozenset, dict, str, bytes)):  # iterable, but not as the caller means
             raise TypeError
-        items = list(values)
+        items = list(_countable(values, name))
     except TypeError:
         raise TypeError(f"{name} must be a sequence of integers, got {describe(values)}") from None
     return tuple(integer(item, f"{name}[{index}]", lowest, highest) for index, item in enumerate(items))
@@ -71,8 +78,14 @@ def position(mask: Array) -> tuple[int, ...]:
 
 
 def numbers(value: Any, name: str, booleans: bool = True) -> Array:
-    """`value` as integers, float32 or float64 in native byte order; a view of it where possible."""
-    array = value if type(value) is np.ndarray else _from_foreign(value, name)
+    """`value` as integers, float32 or float64 in native byte order; a view of it where possible.
+
+    Every argument that holds numbers comes through here, so that all functions take the same array-likes.
+    """
+    if type(value) is np.ndarray:
+        array = value
+    else:
+        array = _from_columns(value, name) if is_mixed_frame(value) else as_array(value, name)
     dtype = array.dtype
     if dtype.kind in "iu" or dtype.char in "fd":
         return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
@@ -86,24 +99,26 @@ def numbers(value: Any, name: str, booleans: bool = True) -> Array:
         return _from_objects(array, name)
     if dtype.kind == "V" and np.can_cast(dtype, FLOAT32):  # bfloat16 and its kin
         return array.astype(FLOAT32)
-    raise TypeError(f"{name} must hold real numbers, got dtype {dtype}")
+    got = f"the text {reprlib.repr(array.tolist())}" if dtype.kind in "SUT" else f"dtype {dtype}"
+    raise TypeError(f"{name} must hold real numbers, got {got}")
 
 
-def _from_foreign(value: Any, name: str) -> Array:
-    if hasattr(value, "detach") and hasattr(value, "is_floating_point"):  # a PyTorch tensor
-        value = value.detach()
-        if value.is_floating_point() and value.element_size() < 4:
-            value = value.float()
-    elif hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        raise ValueError(f"{name}{list(position(np.ma.getmaskarray(value)))} is masked, but every value is needed")
-    try:
-        return np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        kind = ValueError if isinstance(error, ValueError) else TypeError
-        raise kind(f"{name} must be a rectangular array of numbers in CPU memory: {error}") from None
+def _from_columns(frame: Any, name: str) -> Array:
+    converted = np.empty(frame.shape[::-1], FLOAT64)
+    for place, (label, column) in enumerate(frame.items()):
+        values = numbers(column, f"{name}[{label!r}]")
+        if values.ndim != 1:
+            raise ValueError(f"{name}[{label!r}] holds arrays, but each cell of a data frame must be one number")
+        converted[place] = values
+    return converted.T
 
 
 def _from_objects(array: Array, name: str) -> Array:
+    if set(map(type, array.flat)) <= PLAIN_NUMBERS:
+        with contextlib.suppress(OverflowError):  # the loop says where
+            return array.astype(FLOAT64)
+    elif all(is_nested(item) and getattr(item, "ndim", 1) for item in array.flat):
+        return numbers(array.tolist(), name)  # a column whose cells are rows
     converted = np.empty(array.shape, FLOAT64)
     for index, item in np.ndenumerate(array):
         where = f"{name}{list(index) if index else ''}"
@@ -203,12 +218,13 @@ def frozen(array: Array, name: str) -> Array:
 
 
 def is_one_seed(seeds: object) -> bool:
-    return not isinstance(seeds, Iterable) or getattr(seeds, "ndim", 1) == 0
+    return not (isinstance(seeds, Iterable) or is_array(seeds)) or getattr(seeds, "ndim", 1) == 0
 
 
 def seed_array(seeds: Any, name: str) -> NDArray[np.uint64]:
     largest = 2**64 - 1
     array: Array
+    seeds = _countable(seeds, name)
     if is_one_seed(seeds):
         array = np.array([integer(seeds, name, 0, largest)], np.uint64)
     elif isinstance(seeds, range) and seeds and seeds[0] >= 0 and seeds[-1] >= 0 and seeds[0] + seeds[-1] < 2**63:
@@ -226,11 +242,19 @@ def seed_array(seeds: Any, name: str) -> NDArray[np.uint64]:
     return array
 
 
+def as_index(selection: Any, name: str) -> Any:
+    """What NumPy indexes by. Unlike `numbers`, it leaves a mask boolean."""
+    if not is_nested(selection):
+        return selection
+    index = as_array(selection, name)
+    return index if index.size or index.dtype.kind == "b" else index.astype(np.intp)
+
+
 def select_runs(selection: Any, runs: int) -> NDArray[np.intp]:
     """The runs that an integer, slice, list or mask picks, always as a vector."""
     if isinstance(selection, tuple):
         raise TypeError(f"runs are selected by one integer, slice, list or mask, got {describe(selection)}")
-    chosen = np.atleast_1d(np.arange(runs)[selection])
+    chosen = np.atleast_1d(np.arange(runs)[as_index(selection, "the selection")])
     if chosen.ndim != 1 or not len(chosen):
         raise ValueError(f"the selection has shape {chosen.shape}, but must be a vector of at least one run")
     return chosen

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -86,7 +86,8 @@ class MLP:
 
     def unflatten(self, weights: ArrayLike) -> dict[str, Array]:
         """Named views of flat weights `(..., P)`. Writing to a view changes `weights`."""
-        flat = weights if isinstance(weights, np.ndarray) else _convert.numbers(weights, "weights")
+        is_viewable = isinstance(weights, np.ndarray) and not isinstance(weights, np.matrix)  # which keeps two axes
+        flat = cast(Array, weights) if is_viewable else _convert.numbers(weights, "weights")
         if flat.shape[-1:] != (self.n_params,):
             raise ValueError(f"weights has shape {flat.shape}, but its last axis must be {self.n_params} long")
         views, start = {}, 0

@@ -24,6 +24,10 @@ def _per_run(value: ArrayLike, name: str) -> PerRun:
 
 
 def _schedule(schedule: ArrayLike | None) -> Array | None:
+    if isinstance(schedule, str) or callable(schedule):
+        raise TypeError(
+            f"schedule must be an array with a factor of lr for each step, got {_convert.describe(schedule)}"
+        )
     return None if schedule is None else _floats(schedule, "schedule")
 
 
