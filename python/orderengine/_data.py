@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -17,8 +18,8 @@ class Dataset:
 
     Args:
         x: `(n, features)` numbers or `(n, context)` token ids. A `sliding_window_view` stays as small as its text.
-        y: `(n,)` labels or `(n, outputs)` targets. With one output, `(n,)` targets will do. Under `mse` with several
-            outputs, labels mean one-hot targets.
+        y: `(n,)` labels or `(n, outputs)` targets. One column `(n, 1)` is the same as `(n,)`: labels for a network
+            with several outputs, and targets for one with one. Under `mse`, labels mean one-hot targets.
 
     A data frame's column names are kept, and data sets that meet in one call are matched by them.
 
@@ -31,7 +32,7 @@ class Dataset:
         if targets.ndim not in (1, 2):
             raise ValueError(f"y has shape {targets.shape}, but must be (n,) labels or (n, outputs) targets")
         self._y = _kept(targets, "y")
-        self._handle = _native.Dataset(self._x, self._y)
+        self._handle = _native.Dataset(self._x, without_column_axis(self._y))
         self._names = _columns.columns_of(x), _columns.columns_of(y) if _width(self._y) > 1 else None
 
     @property
@@ -62,6 +63,20 @@ class Dataset:
 
 def _width(y: Array) -> int:
     return y.shape[1] if y.ndim == 2 else 1
+
+
+def without_column_axis(y: Array) -> Array:
+    """`(n, 1)` as `(n,)`, which the back ends take for labels or for one output's targets, as the network needs."""
+    if y.ndim != 2 or y.shape[1] != 1:
+        return y
+    return y[:, 0] if isinstance(y, np.ndarray) else replace(y, shape=y.shape[:1])
+
+
+def for_triton(data: Dataset) -> Dataset:
+    """With the `y` that the native back ends see."""
+    same = object.__new__(Dataset)
+    vars(same).update(vars(data), _y=without_column_axis(data.y))
+    return same
 
 
 def _packed(array: Array) -> tuple[Any, ...]:

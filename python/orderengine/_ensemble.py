@@ -1,6 +1,8 @@
 from __future__ import annotations
 
 import functools
+import math
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -65,28 +67,47 @@ class Ensemble:
         *,
         output_gradient: ArrayLike | None = None,
         mask: ArrayLike | None = None,
+        shared: bool = False,
     ) -> NDArray[np.float64]:
-        """One update of every run, on its own batch. A step that is refused changes nothing.
+        """One update of every run, on its own batch or a shared one. A step that is refused changes nothing.
 
         Args:
             x: `(runs, n, features)`, with n at most `batch_size`. For one example a run, every array may leave that
                 axis out.
-            y: `(runs, n)` labels or `(runs, n, outputs)` targets.
+            y: `(runs, n)` or `(runs, n, 1)` labels, or `(runs, n, outputs)` targets.
             output_gradient: In place of `y`: `(runs, n, outputs)`, the gradient of your own loss at the outputs. As in
                 PyTorch's `outputs.backward(gradient)`, it is summed over the examples and not averaged.
             mask: `(runs,)` or `(runs, n)` booleans. Where it is False there is no example, and the arrays may hold
                 anything. A run with none sits the step out.
+            shared: All runs take one batch, so `x` and `y` have no runs axis. `output_gradient` and `mask` keep theirs.
 
         Returns:
             Each run's mean loss before the update: NaN if it sat out or has diverged, and 0 with `output_gradient`.
         """
-        losses = self._handle.step(x, y, output_gradient, mask)
-        if losses is None:
-            given = (("y", y), ("output_gradient", output_gradient), ("mask", mask))
-            losses = self._handle.step(
-                _plain(x, "x"), *(None if value is None else _plain(value, name) for name, value in given)
+        if shared is False:
+            try:  # plain arrays need no look from Python, which would take longer than a small step
+                losses = self._handle.step(x, y, output_gradient, mask)
+                if losses is not None:
+                    return losses
+            except ValueError:  # the checks are made again below, once the arrays are in shape
+                pass
+        return self._step_converted(x, y, output_gradient, mask, _convert.flag(shared, "shared"))
+
+    def _step_converted(self, x: Any, y: Any, output_gradient: Any, mask: Any, shared: bool) -> NDArray[np.float64]:
+        x = _plain(x, "x")
+        given = (("y", y), ("output_gradient", output_gradient), ("mask", mask))
+        y, output_gradient, mask = (None if value is None else _plain(value, name) for name, value in given)
+        if shared:
+            x, y = _for_each_run(x, y, len(self))
+        elif x.ndim == 2 and len(x) != len(self):
+            raise ValueError(
+                f"x has shape {x.shape}, but must be ({len(self)}, examples, features) or ({len(self)}, features); "
+                "for one batch that all runs take, pass shared=True"
             )
-            assert losses is not None
+        if y is not None and y.shape == (*x.shape[:-1], 1) and self._net.widths[-1] > 1:  # labels as a column
+            y = y[..., 0] if isinstance(y, np.ndarray) else replace(y, shape=y.shape[:-1])
+        losses = self._handle.step(x, y, output_gradient, mask)
+        assert losses is not None
         return losses
 
     def predict(self, x: ArrayLike, *, keep_on_gpu: bool = False) -> Array:
@@ -174,7 +195,7 @@ class Ensemble:
         if isinstance(selection, tuple) or selection is None:
             raise TypeError(f"{name} must be an integer, slice, list or mask, got {_convert.describe(selection)}")
         try:
-            return np.ravel(np.arange(len(self))[selection])
+            return np.ravel(np.arange(len(self))[_convert.as_index(selection, name)])
         except IndexError as error:
             raise ValueError(f"{name} must pick among {len(self)} runs: {error}") from None
 
@@ -182,3 +203,15 @@ class Ensemble:
 def _plain(value: ArrayLike, name: str) -> Array | GpuArray:
     array = on_gpu(value, name)
     return np.require(_convert.numbers(value, name), requirements=["C", "A"]) if array is None else array
+
+
+def _for_each_run(x: Array | GpuArray, y: Array | GpuArray | None, runs: int) -> tuple[Array, Array | None]:
+    def repeated(array: Array | GpuArray) -> Array:
+        _native.check_memory(runs * math.prod(array.shape) * array.dtype.itemsize, "a batch for each run")
+        return np.repeat(np.asarray(array)[np.newaxis], runs, axis=0)
+
+    if x.ndim not in (1, 2):
+        raise ValueError(f"x has shape {x.shape}, but a shared batch must be (examples, features) or (features,)")
+    if y is not None and x.shape[:-1] not in (y.shape, y.shape[:-1]):
+        raise ValueError(f"y has shape {y.shape}, but must hold a label or targets for each example of x {x.shape}")
+    return repeated(x), None if y is None else repeated(y)

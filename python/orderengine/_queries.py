@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _convert, _native, _triton
 from ._convert import Array
-from ._data import Dataset, data_handle, inputs
+from ._data import Dataset, data_handle, inputs, without_column_axis
 from ._execution import Execution, Progress, place_results
 from ._gpu import GpuArray
 from ._network import MLP, network_handle
@@ -143,7 +143,7 @@ def _on_triton(
     launcher, settings = _triton.prepare(call, "queries", precision, keep_on_gpu, rows, x)
     _native.check_query(network_handle(net), rows, handle, y is not None)
     with call:
-        return cast(Array, launcher.query(name, net, rows, x, y, settings))
+        return cast(Array, launcher.query(name, net, rows, x, None if y is None else without_column_axis(y), settings))
 
 
 def _rows(weights: ArrayLike, dtype: DTypeLike | None) -> Array | GpuArray:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _convert, _native, _triton
-from ._data import Dataset, data_handle, matched
+from ._data import Dataset, data_handle, for_triton, matched
 from ._execution import Execution, Progress, place_results
 from ._network import MLP, network_handle
 from ._optimizers import Optimizer, optimizer_handle
@@ -102,6 +102,7 @@ def train(
         if update is not None and not hasattr(update, "fn"):
             raise TypeError(f"update must be a function under @triton.jit, got {_convert.describe(update)}")
         shape = _native.check_training(*job)
+        data, held_out = for_triton(data), None if held_out is None else for_triton(held_out)
         problem = net, data, orders, optimizer, update, starting, start, stop, records, snapshot_steps, held_out
         with call:
             return cast(Result, launcher.train(_triton.Job(*problem, *shape, began, time.perf_counter()), settings))

@@ -4,7 +4,9 @@ import dataclasses
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse
 import torch
 
 import orderengine as oe
@@ -136,6 +138,13 @@ def test_targets_that_are_no_probabilities(loss, value):
         (np.array([[1, np.str_("cat")]], object), [0], TypeError, ["x[0, 1]", "real number"]),
         (X, None, TypeError, ["y must", "None"]),
         (X, list("abcabc"), TypeError, ["y must hold real numbers"]),
+        (pd.DataFrame({"age": Y, "city": list("abcabc")}), Y, TypeError, ["x['city'][0]", "str 'a'"]),
+        (pd.DataFrame({"age": Y, "day": pd.to_datetime(Y)}), Y, TypeError, ["x['day'] must hold real numbers"]),
+        (pd.DataFrame({"age": Y, "place": list(X)}), Y, ValueError, ["x['place'] holds arrays"]),
+        (pd.DataFrame({"age": pd.array([1, None], "Int64")}), [0, 1], ValueError, ["x[1, 0] is nan"]),
+        (X, pd.Categorical(list("abcabc")), TypeError, ["y[0] must be a real number", "'a'"]),
+        (list(np.ma.masked_equal(X, 0.25)), Y, ValueError, ["x[1][1] is masked"]),
+        (scipy.sparse.coo_array((10**9, 10**6)), Y, MemoryError, ["a dense copy of x"]),
         (X + 1j, Y, TypeError, ["x must hold real numbers", "complex"]),
         (np.ma.masked_equal(X, 0.25), Y, ValueError, ["x[1, 1] is masked"]),
         (torch.zeros(6, 2, device="meta"), Y, TypeError, ["x must", "CPU memory"]),
@@ -154,7 +163,8 @@ def test_data_of_the_wrong_shape_or_type(x, y, kind, fragments):
         ({"net": oe.MLP([6, 3], embedding=(5, 2))}, ValueError, ["x has shape (6, 2)", "3 tokens"]),
         ({"net": oe.MLP([2, 3], loss="binary_cross_entropy")}, ValueError, ["y has shape (6,)", "(6, 3)"]),
         ({"data": (X, Y)}, TypeError, ["data must be", "Dataset", "tuple"]),
-        ({"data": oe.Dataset(X, Y[:, None])}, ValueError, ["y has shape (6, 1)", "(6, 3)", "(6,) labels"]),
+        ({"data": oe.Dataset(X, X)}, ValueError, ["y has shape (6, 2)", "(6, 3)", "(6,) labels"]),
+        ({"data": oe.Dataset(X, X[:, 1:])}, ValueError, ["y[0] is 0.08", "a label must be a whole number"]),
         ({"held_out": (X, Y)}, TypeError, ["held_out must be", "Dataset"]),
         ({"held_out": oe.Dataset(X, Y + 1)}, ValueError, ["held_out.y[2] is 3"]),
         ({"held_out": oe.Dataset(X[:, :1], Y)}, ValueError, ["held_out.x has shape (6, 1)"]),
@@ -256,7 +266,8 @@ def test_negative_or_nan_rates(make, name, value):
 @pytest.mark.parametrize(
     ("settings", "kind", "fragments"),
     [
-        ({"lr": "0.1"}, TypeError, ["lr must hold real numbers"]),
+        ({"lr": "0.1"}, TypeError, ["lr must hold real numbers, got the text '0.1'"]),
+        ({"schedule": "cosine"}, TypeError, ["schedule must be an array", "'cosine'"]),
         ({"lr": None}, TypeError, ["lr", "None"]),
         ({"lr": []}, ValueError, ["lr has 0 runs"]),
         ({"lr": [[0.1], [0.2]]}, ValueError, ["lr has shape (2, 1)"]),

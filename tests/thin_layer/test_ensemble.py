@@ -207,6 +207,48 @@ def test_a_refused_call_changes_nothing(call, message):
     assert_same_bits(ensemble.state, PROBLEM.train().state)
 
 
+@pytest.mark.parametrize("examples", [slice(0, 4), slice(0, 3), 0], ids=["as many as runs", "fewer", "one"])
+@pytest.mark.parametrize("soft", [False, True])
+def test_a_shared_batch_equals_train_on_one_order(examples, soft):
+    problem = random_problem(NET, oe.Adam(0.01), runs=4, batch_size=4, soft=soft)
+    ensemble = ensemble_for(problem)
+    losses = ensemble.step(problem.data.x[examples], problem.data.y[examples], shared=True)
+    expected = problem.but(orders=np.atleast_1d(np.arange(4)[examples])).train(REFERENCE)
+    assert_same_bits(losses, expected.loss[:, 0])
+    assert_same_bits(ensemble.state, expected.state)
+
+
+def test_masks_and_gradients_stay_each_runs_own_with_a_shared_batch():
+    rng, x = np.random.default_rng(0), PROBLEM.data.x[:4]
+    own = {"output_gradient": rng.standard_normal((19, 4, 3)), "mask": rng.random((19, 4)) < 0.5}
+    shared, broadcast = ensemble_for(PROBLEM), ensemble_for(PROBLEM)
+    assert_same_bits(shared.step(x, shared=True, **own), broadcast.step(np.broadcast_to(x, (19, 4, 5)), **own))
+    assert_same_bits(shared.state, broadcast.state)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "shared", "message"),
+    [
+        ((4, 5), (4,), False, "pass shared=True"),
+        ((19, 4, 5), (19, 4), True, r"x has shape \(19, 4, 5\), but a shared batch"),
+        ((4, 5), (19, 4), True, r"y has shape \(19, 4\)"),
+    ],
+)
+def test_a_shared_batch_is_never_guessed(x, y, shared, message):
+    with pytest.raises(ValueError, match=message):
+        ensemble_for(PROBLEM).step(np.zeros(x), np.zeros(y), shared=shared)
+
+
+@pytest.mark.parametrize("loss", ["cross_entropy", "mse"])
+@pytest.mark.parametrize(("batch", "shared"), [((19, 4), False), ((19, 1), False), ((19,), False), ((4,), True)])
+def test_labels_may_be_a_column(loss, batch, shared):
+    net, rng = oe.MLP([5, 9, 3], loss=loss), np.random.default_rng(0)
+    x, y = rng.standard_normal((*batch, 5)), rng.integers(0, 3, batch)
+    column, vector = (ensemble_for(PROBLEM.but(net=net)) for _ in range(2))
+    assert_same_bits(column.step(x, y[..., np.newaxis], shared=shared), vector.step(x, y, shared=shared))
+    assert_same_bits(column.state, vector.state)
+
+
 def test_a_schedule_that_runs_out(target):
     ensemble = ensemble_for(PROBLEM, target, optimizer=oe.SGD(0.1, schedule=[1, 1]))
     first = np.arange(19) == 0

@@ -97,6 +97,23 @@ def test_booleans_are_zeros_and_ones():
     assert_same_bits(got, query_arrays(DENSE, weights, oe.Dataset(x, y)))
 
 
+@pytest.mark.parametrize("loss", ["cross_entropy", "mse"])
+def test_labels_may_be_a_column(loss):
+    problem = random_problem(oe.MLP([3, 4, 2], loss=loss))
+    x, labels = problem.data.x, small(len(problem.data), 2).astype(int)
+    column, vector = oe.Dataset(x, labels[:, np.newaxis]), oe.Dataset(x, labels)
+    assert column.y.shape == (len(x), 1)
+    assert_same_bits(*(problem.but(data=data).train(held_out=data) for data in (column, vector)))
+    assert_same_bits(*(query_arrays(problem.net, problem.init, data) for data in (column, vector)))
+
+
+def test_a_column_is_a_target_for_one_output():
+    net, x, y = oe.MLP([3, 1], loss="mse", bias=False), small((8, 3), 4), small((8, 1), 5)
+    scores = oe.evaluate(net, np.ones(3), oe.Dataset(x, y))
+    assert scores.loss[0] == np.mean((x.sum(axis=1, keepdims=True) - y) ** 2)
+    assert scores.accuracy is None
+
+
 def test_broadcast_rows(target):
     problem = random_problem(DENSE, runs=1)
     views = {"init": np.broadcast_to(problem.init, (3, 26)), "orders": np.broadcast_to(problem.orders, (3, 17))}
