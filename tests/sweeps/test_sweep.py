@@ -1,6 +1,7 @@
 """What a sweep computes, against `train` and NumPy."""
 
 import itertools
+import warnings
 import zipfile
 
 import numpy as np
@@ -85,6 +86,31 @@ def test_a_cell_does_not_depend_on_the_other_batch_sizes():
     assert part.step.values.tolist() == [0] * 8 + [1, 2]
     assert part.loss_curve[..., :8].isnull().all()
     np.testing.assert_array_equal(together.value, together.loss_curve)
+
+
+@pytest.mark.parametrize("call", [oe.sweep, oe.sweeps.estimate])
+def test_a_schedule_that_larger_batches_cut_short_is_warned_of(call):
+    falling = oe.SGD(0.05, schedule=np.linspace(1, 0, 20))
+    message = "schedule .* batch_size 20 stops after 2 of the 20 that batch_size 2 reads"
+    with pytest.warns(UserWarning, match=message) as heard:
+        call(NET, DATA, ORDERS, optimizer=falling, batch_size=[2, 20])
+    assert [warning.filename for warning in heard] == [__file__]
+
+
+@pytest.mark.parametrize(("schedule", "sizes"), [([0.5] + [1] * 19, [2, 20]), (np.linspace(1, 0, 4), [10, 11])])
+def test_a_schedule_whose_changes_all_runs_read_is_fine(schedule, sizes):
+    with warnings.catch_warnings(action="error"):
+        oe.sweeps.estimate(NET, DATA, ORDERS, optimizer=oe.SGD(0.05, schedule=schedule), batch_size=sizes)
+
+
+def test_held_out_columns_are_matched_by_name(results, store):
+    data = oe.Dataset(pd.DataFrame(DATA.x, columns=list("abc")), DATA.y)
+    turned = oe.Dataset(pd.DataFrame(HELD_OUT.x, columns=list("abc"))[list("cab")], HELD_OUT.y)
+    found = small_sweep(data=data, held_out=turned)
+    assert_same_results(found, results)
+    assert found.fingerprint == results.fingerprint
+    cell = {"batch_size": 3, "lr": 0.05, "seed": 2, "order": 0}
+    assert oe.sweeps.retrain(store, data, held_out=turned, **cell).held_out_loss[0, -1] == found.held_out_loss.sel(cell)
 
 
 def test_seeds_label_the_runs():
@@ -269,6 +295,41 @@ def test_export_takes_a_selection_or_a_store(results, store, tmp_path):
     assert pd.read_csv(tmp_path / "some.csv").columns.tolist() == ["batch_size", "lr", "final_loss"]
     oe.sweeps.export(store, tmp_path / "all.csv")
     assert len(pd.read_csv(tmp_path / "all.csv")) == 132
+
+
+def exported(results, folder):
+    oe.sweeps.export(results, folder / "runs.parquet")
+    return pd.read_parquet(folder / "runs.parquet")
+
+
+@pytest.mark.parametrize("data_vars", ["all", "different"])
+def test_export_takes_sweeps_joined_along_a_new_axis(results, data_vars, tmp_path):
+    other = results.assign(final_loss=results.final_loss + 1).assign_coords(order_seed=results.order_seed + 50)
+    how = {"data_vars": data_vars, "coords": "different", "compat": "equals"}
+    table = exported(xr.concat([results, other], pd.Index(["old", "new"], name="data"), **how), tmp_path)
+    parts = [exported(results, tmp_path).assign(data="old"), exported(other, tmp_path).assign(data="new")]
+    expected = pd.concat(parts, ignore_index=True)
+    pd.testing.assert_frame_equal(table, expected[["data", *expected.columns[:-1]]])
+
+
+def test_export_takes_joined_outputs_and_picked_runs(results, tmp_path):
+    outputs = results[["largest", "ends", "deltas"]]
+    table = exported(xr.concat([outputs, -outputs], "trial", data_vars="all"), tmp_path)
+    assert table.columns.tolist() == ["trial", "batch_size", "lr", "seed", "order", "order_seed", "largest"]
+    np.testing.assert_array_equal(table.largest, np.append(results.largest, -results.largest))
+    best = results.held_out_loss.sel({axis: results[f"best_{axis}"] for axis in results.finished.dims})
+    table = exported(best, tmp_path)
+    np.testing.assert_array_equal(table.held_out_loss, results.best_score)
+    np.testing.assert_array_equal(table.seed, results.best_seed)
+    table = exported(results.final_loss.stack(run=results.finished.dims), tmp_path)
+    pd.testing.assert_frame_equal(table, exported(results.final_loss, tmp_path), check_like=True)
+
+
+def test_export_says_what_it_lacks(results, tmp_path):
+    with pytest.raises(ValueError, match="no runs, since its axis 'seed' is empty"):
+        exported(results.isel(seed=[]), tmp_path)
+    with pytest.raises(ValueError, match="no variable with one number a run, among deltas, ends"):
+        exported(results[["deltas", "ends"]], tmp_path)
 
 
 def test_exported_text_is_no_formula(results, tmp_path):

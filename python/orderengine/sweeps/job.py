@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +13,7 @@ import numpy as np
 
 from .. import _convert
 from .._convert import Array
-from .._data import Dataset
+from .._data import Dataset, matched
 from .._queries import evaluate
 from .._result import Result
 from . import description, functions, layout, sums
@@ -47,8 +48,11 @@ class Job:
     ) -> Job:
         """`problem` is the arguments of `Problem.of`. A job that won't run `here` is tried on the CPU."""
         keep = Keep() if keep is None else _convert.instance(keep, Keep, "keep", "an orderengine.sweeps.Keep")
+        held_out = None if held_out is None else matched(held_out, data, "held_out")
         job = cls(Problem.of(keep.records, *problem), data, held_out, keep, place, here)
         job._check()
+        if caution := job.problem.unread_schedule():
+            warnings.warn(caution, stacklevel=3)
         return job
 
     def _check(self) -> None:

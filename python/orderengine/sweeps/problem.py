@@ -123,6 +123,18 @@ class Problem:
             job = self.orders._handle, rule, size, 0, steps, weights, np.array([steps]), None, scored
             _native.check_training(net, examples, *job)
 
+    def unread_schedule(self) -> str | None:
+        """What to say if the larger batches stop while the schedule still changes for the smaller."""
+        steps = {self.orders.n_steps(size): size for size in self.batch_sizes}
+        fewest, most = min(steps), max(steps)
+        if self.schedules is None or not np.diff(self.schedules[:, fewest - 1 : most]).any():
+            return None
+        return (
+            f"schedule has a factor for each step, so batch_size {steps[fewest]} stops after {fewest:,} of the "
+            f"{most:,} that batch_size {steps[most]} reads; to compare whole schedules, give each batch size a sweep "
+            "and a schedule of its own"
+        )
+
     def train(self, data: Dataset, cells: Array, most_steps: int | None = None, **options: Any) -> Result:
         """Trains the runs at these `(axes, runs)` positions, which share a batch size."""
         values = self.values(cells)

@@ -62,7 +62,7 @@ def sweep(
         optimizer: Each array in it is an axis: `lr`, `momentum`, `beta1`, `beta2`, `eps`, `weight_decay`, and
             `schedule` for the rows of a matrix.
         batch_size: One, or a list for the axis `batch_size`.
-        held_out: Data on which each run's final weights are scored.
+        held_out: Data on which each run's final weights are scored. Named columns are matched to those of `data`.
         keep: What to keep besides `delta_norm`, `final_loss`, the held-out metrics and `diverged_at`.
         memory: For the shards in flight, in bytes or as text; 256 MiB by default. On a cluster it is for each thread.
         shard_runs: At most so many runs a shard; by default a few seconds' work. It changes no result.

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Hashable
 from pathlib import Path
+from typing import Any
 
 import pyarrow
 import pyarrow.csv
@@ -12,13 +14,15 @@ import xarray
 
 from .. import _convert
 from .._files import replacing
-from .grid import Grid, cells
+from .grid import Block, Grid, block_shape
 from .layout import FINISHED
 from .problem import AXES
 from .reading import load
 
 _WRITERS = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
 _ROWS_AT_ONCE = 2**18
+_ONE_A_RUN = (FINISHED, "diverged_at", "delta_norm", "final_loss", "held_out_loss", "held_out_accuracy")
+_WITHIN_A_RUN = ("parameter", "component", "record", "place")
 
 
 def check_table_path(path: str | os.PathLike[str]) -> None:
@@ -42,30 +46,37 @@ def is_export(path: Path) -> bool:
     return {FINISHED, "delta_norm", "diverged_at"} <= set(names)
 
 
-def export(results: xarray.Dataset | str | os.PathLike[str], path: str | os.PathLike[str]) -> None:
+def export(results: xarray.Dataset | xarray.DataArray | str | os.PathLike[str], path: str | os.PathLike[str]) -> None:
     """Write the axes, and each variable with one number a run, to a `.csv` or `.parquet` file, a piece at a time.
 
     Args:
-        results: A sweep's dataset, a selection from it, or its store.
+        results: A sweep's dataset or its store, a selection from it, or several joined by `xarray.concat`.
     """
     check_table_path(path)
     runs = load(results) if isinstance(results, (str, os.PathLike)) else results
+    if isinstance(runs, xarray.DataArray):
+        runs = runs.to_dataset(name=runs.name or "value")
     _convert.instance(runs, xarray.Dataset, "results", "the dataset or the store of a sweep")
-    axes = tuple(axis for axis in AXES if axis in runs.dims)
+    own = tuple(axis for axis in AXES if axis in runs.dims)
+    axes = (*_added_axes(runs, own), *own)
     shape = tuple(runs.sizes[axis] for axis in axes)
-    names = sorted((name for name, array in runs.data_vars.items() if set(array.dims) == set(axes)), key=str)
-    if 0 in shape or not names:
-        raise ValueError("results has no runs, or no variable with one number a run, but needs both")
-    labels = {axis: axis for axis in axes} | (
-        {"order_seed": "order"} if "order" in axes and "order_seed" in runs.coords else {}
-    )
+    names = sorted((name for name, array in runs.data_vars.items() if {*own} <= {*array.dims} <= {*axes}), key=str)
+    if 0 in shape:
+        raise ValueError(f"results has no runs, since its axis {axes[shape.index(0)]!r} is empty")
+    if not names:
+        raise ValueError(f"results has no variable with one number a run, among {', '.join(map(str, runs))}")
+    # A stacked axis holds tuples, and its levels are coordinates of their own.
+    labels = [axis for axis in axes if runs.get_index(axis).nlevels == 1]
+    labels += [
+        name for name, array in runs.coords.items() if name not in axes and array.dims and {*array.dims} <= {*axes}
+    ]
+    variables: dict[str, Any] = {str(name): runs[name].variable.to_base_variable() for name in (*labels, *names)}
 
-    def piece(block: tuple[slice, ...]) -> pyarrow.Table:
-        positions, chosen = dict(zip(axes, cells(block), strict=True)), dict(zip(axes, block, strict=True))
-        columns = [runs[name].values[positions[axis]] for name, axis in labels.items()]
-        columns += [runs[name].variable.isel(chosen).transpose(*axes).values.ravel() for name in names]
-        arrays = [pyarrow.array(column, from_pandas=True) for column in columns]  # NaN becomes an empty cell
-        return pyarrow.table(arrays, [str(name) for name in (*labels, *names)])
+    def piece(block: Block) -> pyarrow.Table:
+        chosen, sizes = dict(zip(axes, block, strict=True)), dict(zip(axes, block_shape(block), strict=True))
+        columns = (column.isel(chosen, missing_dims="ignore").set_dims(sizes) for column in variables.values())
+        arrays = [pyarrow.array(column.values.ravel(), from_pandas=True) for column in columns]  # NaN becomes empty
+        return pyarrow.table(arrays, list(variables))
 
     suffix, pieces = Path(path).suffix.lower(), map(piece, Grid.divide(shape, _ROWS_AT_ONCE))
     if suffix == ".csv":
@@ -75,6 +86,19 @@ def export(results: xarray.Dataset | str | os.PathLike[str], path: str | os.Path
         writer.write_table(first)
         for table in pieces:
             writer.write_table(table)
+
+
+def _added_axes(runs: xarray.Dataset, own: tuple[str, ...]) -> list[Hashable]:
+    """The dimensions along which the user has joined or picked runs, as opposed to those within one run's values."""
+    witnesses = [runs[name].dims for name in _ONE_A_RUN if name in runs.data_vars]
+    if not witnesses:
+        candidates = (
+            array.dims
+            for name, array in runs.data_vars.items()
+            if {*own} <= {*array.dims} and not {*array.dims} & {*_WITHIN_A_RUN, f"{name}_0"}
+        )
+        witnesses = sorted(candidates, key=len)[:1]
+    return list(dict.fromkeys(axis for dims in witnesses for axis in dims if axis not in own))
 
 
 def _without_formulas(table: pyarrow.Table) -> pyarrow.Table:
