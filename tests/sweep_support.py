@@ -1,6 +1,7 @@
 """A small sweep that keeps everything, and comparisons of stores."""
 
 import numpy as np
+import pytest
 import xarray as xr
 
 import orderengine as oe
@@ -43,6 +44,10 @@ def assert_same_results(actual, expected):
         name: expected[name].dims for name in expected.variables
     }
     assert_same_bits(*({name: np.atleast_1d(one[name].values) for name in one.variables} for one in (actual, expected)))
+
+
+def slow(*values):
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
 
 
 def files_of(folder):

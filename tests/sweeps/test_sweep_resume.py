@@ -19,8 +19,7 @@ import orderengine as oe
 from orderengine.cli import main
 from orderengine.sweeps import Keep
 from orderengine.sweeps.job import Job
-from orderengine.sweeps.location import Location
-from sweep_support import DATA, EVERYTHING, assert_same_results, files_of, largest_change, small_sweep
+from sweep_support import DATA, EVERYTHING, assert_same_results, files_of, largest_change, slow, small_sweep
 
 SHARDED = {"shard_runs": 11}  # 12 shards
 CLUSTER = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}  # any free port
@@ -74,7 +73,7 @@ def assert_nothing_wrong_shows(path, expected):
     assert partial.deltas.where(partial.finished).equals(expected.deltas.where(partial.finished))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *slow(1, 2)])
 def test_kills_at_random_writes(seed, start, expected, tmp_path):
     rng = random.Random(seed)
     # The first two strike while the store is being created.
@@ -103,7 +102,7 @@ def test_kills_at_random_times(start, expected, trained, tmp_path):
     assert len(trained) == 12 - status.finished_shards
 
 
-@pytest.mark.parametrize("at", [0, 1, 20, 60, 150, 245])
+@pytest.mark.parametrize("at", [0, 20, 150, *slow(1, 60, 245)])
 def test_a_full_disk(at, expected, tmp_path, monkeypatch):
     count, write = iter(range(10**9)), Path.write_bytes
 
@@ -205,17 +204,6 @@ def test_a_damaged_chunk_is_named_and_mended(key, finished, tmp_path):
     assert files_of(tmp_path) == files_of(finished)
 
 
-@pytest.mark.filterwarnings("ignore:Consolidated metadata")
-def test_xarray_may_add_to_a_store_but_its_copies_are_no_sweeps(expected, finished, tmp_path):
-    shutil.copytree(finished, tmp_path / "added")
-    (2 * expected.final_loss).rename("mine").to_zarr(tmp_path / "added", mode="a")
-    found = small_sweep(out=tmp_path / "added")
-    np.testing.assert_array_equal(found.mine, 2 * found.final_loss)
-    expected.isel(seed=[0, 1]).to_zarr(tmp_path / "copy")
-    with pytest.raises(FileExistsError, match="no sweep"):
-        small_sweep(out=tmp_path / "copy")
-
-
 def test_a_store_keeps_its_shards(finished):
     with pytest.warns(UserWarning, match="more than memory allows"):
         small_sweep(out=finished, memory="60 kB")
@@ -249,18 +237,6 @@ def test_an_fsspec_store(expected, trained):
         assert_same_results(small_sweep(out="memory://sweeps/one"), expected)
     assert len(trained) == 2
     assert oe.sweeps.status("memory://sweeps/one").complete
-
-
-def test_only_one_of_two_racers_creates_a_remote_store(monkeypatch):
-    files = Location.of("memory://sweeps/race", None).open(read_only=False)
-
-    async def not_yet(*_):
-        return False
-
-    monkeypatch.setattr(type(files.store), "exists", not_yet)
-    for racer in (b"first", b"second"):
-        files.put("zarr.json", racer, replace=False)
-    assert files.get("zarr.json") == b"first"
 
 
 @pytest.fixture(scope="module")

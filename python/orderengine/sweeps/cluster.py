@@ -39,7 +39,7 @@ class _JobPlugin(distributed.WorkerPlugin):
     def store(self) -> SweepStore:
         if self._store is None:
             try:
-                store = SweepStore.open(self.location, read_only=False)
+                store = SweepStore.open(self.location)
             except FileNotFoundError:
                 raise FileNotFoundError(f"a worker can't see {self.location}; use a shared folder or a URL") from None
             store.check_same(self.job)

@@ -18,6 +18,7 @@ _T = TypeVar("_T")
 
 FINISHED = "finished"
 UNFINISHED = -2
+NAN_IF_DIVERGED = ("delta_norm", "final_loss", "held_out_loss", "held_out_accuracy", "deltas", "projection")
 PARTIAL = ("partial/runs", "partial/mean", "partial/squares")
 _RESERVED = (
     *AXES,

@@ -12,11 +12,12 @@ import numpy as np
 import xarray
 from numpy.typing import ArrayLike
 
+from .._array_likes import as_array
 from .._convert import Array
 from .._data import Dataset, data_handle
 from .._execution import Progress
 from .._result import Result
-from . import description
+from . import description, metadata
 from .grid import block_shape
 from .location import Location
 from .store import SweepStore
@@ -41,10 +42,11 @@ def status(
     """How far the sweep in a store has come. It may be running.
 
     Args:
-        verify: Read every chunk too, and raise a `ValueError` that names the damaged ones.
+        verify: Read every file too, and raise a `ValueError` that names the damaged ones.
     """
     opened = SweepStore.open(Location.of(store, storage_options))
     if verify:
+        opened.check_metadata()
         opened.check_chunks()
     grid, missing = opened.grid, set(opened.missing_shards())
     blocks = [grid.block(shard) for shard in range(len(grid)) if shard not in missing]
@@ -80,8 +82,13 @@ def load(
 
 
 def dataset(store: SweepStore, chunks: dict[str, int] | None = None) -> xarray.Dataset:
-    results: xarray.Dataset = xarray.open_zarr(store.files.store, chunks=chunks, zarr_format=3)
-    return results
+    """When xarray adds an array it replaces the root's attributes, so ours are taken from the record."""
+    consolidated = store.group.metadata.consolidated_metadata is not None
+    results: xarray.Dataset = xarray.open_zarr(
+        store.group.store, chunks=chunks, zarr_format=3, consolidated=consolidated
+    )
+    coordinates = [name for name in store.attributes["constants"] if name in results.data_vars]
+    return results.set_coords(coordinates).assign_attrs({name: store.attributes[name] for name in metadata.VERSIONS})
 
 
 def retrain(
@@ -116,7 +123,7 @@ def retrain(
 
 def _position(name: str, values: Array, value: ArrayLike) -> int:
     """The rate 0.05 also finds a float32's 0.05."""
-    wanted = np.asarray(value)
+    wanted = as_array(value, name)
     if not wanted.ndim and wanted.dtype.kind in "iuf":
         if values.dtype.kind == "f":
             nearest = int(np.argmin(np.abs(values - wanted)))
