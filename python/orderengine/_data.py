@@ -1,11 +1,13 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _convert, _native
+from . import _columns, _convert, _native
+from ._columns import Columns
 from ._convert import Array
 from ._gpu import on_gpu
 
@@ -18,6 +20,8 @@ class Dataset:
         y: `(n,)` labels or `(n, outputs)` targets. With one output, `(n,)` targets will do. Under `mse` with several
             outputs, labels mean one-hot targets.
 
+    A data frame's column names are kept, and data sets that meet in one call are matched by them.
+
     Arrays on a GPU are not copied, and must stay unchanged while the data set is in use.
     """
 
@@ -28,6 +32,7 @@ class Dataset:
             raise ValueError(f"y has shape {targets.shape}, but must be (n,) labels or (n, outputs) targets")
         self._y = _kept(targets, "y")
         self._handle = _native.Dataset(self._x, self._y)
+        self._names = _columns.columns_of(x), _columns.columns_of(y) if _width(self._y) > 1 else None
 
     @property
     def x(self) -> Array:
@@ -37,6 +42,11 @@ class Dataset:
     def y(self) -> Array:
         return self._y
 
+    @property
+    def columns(self) -> Columns | None:
+        """The labels of the columns of `x`, if it was a data frame."""
+        return self._names[0]
+
     def __len__(self) -> int:
         return len(self._x)
 
@@ -44,7 +54,14 @@ class Dataset:
         return f"Dataset(x: {self._x.dtype} {self._x.shape}, y: {self._y.dtype} {self._y.shape})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpacked, (_packed(np.asarray(self._x)), _packed(np.asarray(self._y)))
+        return _unpacked, (_packed(np.asarray(self._x)), _packed(np.asarray(self._y))), self._names
+
+    def __setstate__(self, names: tuple[Columns | None, Columns | None]) -> None:
+        self._names = names
+
+
+def _width(y: Array) -> int:
+    return y.shape[1] if y.ndim == 2 else 1
 
 
 def _packed(array: Array) -> tuple[Any, ...]:
@@ -75,5 +92,34 @@ def inputs(x: ArrayLike) -> Array:
     return _kept(array, "x")
 
 
+def checked_data(data: object, name: str = "data") -> Dataset:
+    return _convert.instance(data, Dataset, name, "an orderengine.Dataset(x, y)")
+
+
 def data_handle(data: object, name: str = "data") -> _native.Dataset:
-    return _convert.instance(data, Dataset, name, "an orderengine.Dataset(x, y)")._handle
+    return checked_data(data, name)._handle
+
+
+def matched(data: Dataset, like: Dataset, name: str) -> Dataset:
+    """`data` with its named columns in the order of `like`'s; itself if they are so, or if either has no names."""
+    return _arranged(checked_data(data, name), checked_data(like)._names, name)
+
+
+def joined(parts: Sequence[Dataset]) -> Dataset:
+    """Data sets end to end, with their columns in the order of the first that names them."""
+    x_names, y_names = map(_columns.leading, zip(*(part._names for part in parts), strict=True))
+    parts = [_arranged(part, (x_names, y_names), f"parts[{index}]") for index, part in enumerate(parts)]
+    y = np.concatenate([np.reshape(part.y, (len(part), -1)) for part in parts])
+    whole = Dataset(np.concatenate([part.x for part in parts]), y.reshape(-1, *parts[0].y.shape[1:]))
+    whole._names = x_names, y_names
+    return whole
+
+
+def _arranged(data: Dataset, names: tuple[Columns | None, Columns | None], name: str) -> Dataset:
+    x_order = _columns.positions(data._names[0], names[0], f"{name}.x")
+    y_order = _columns.positions(data._names[1], names[1], f"{name}.y")
+    if x_order is None and y_order is None:
+        return data
+    arranged = Dataset(data.x[:, x_order] if x_order else data.x, data.y[:, y_order] if y_order else data.y)
+    arranged._names = names[0] if x_order else data._names[0], names[1] if y_order else data._names[1]
+    return arranged

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _convert, _native, _triton
-from ._data import Dataset, data_handle
+from ._data import Dataset, data_handle, matched
 from ._execution import Execution, Progress, place_results
 from ._network import MLP, network_handle
 from ._optimizers import Optimizer, optimizer_handle
@@ -62,7 +62,7 @@ def train(
         record_every: End an interval of `result.loss` at each multiple of this step count. One always ends at the
             stop, so by default there is one.
         record_at: Or end them at these rising steps.
-        held_out: Data to evaluate at the end of each interval.
+        held_out: Data to evaluate at the end of each interval. Named columns are matched to those of `data`.
         snapshot_every: Keep the weights at each multiple of this step count, and at the stop.
         snapshot_at: Or keep them at just these rising steps; the start may be one.
         progress: None shows a bar on a terminal when a call is long, True always, False never. A function gets the
@@ -90,7 +90,8 @@ def train(
     network, examples = network_handle(net), data_handle(data)
     starting = starting_point(init, optimizer, _convert.float_type(dtype))
     first_weights = starting.weights if isinstance(starting, StateParts) else starting
-    scored = None if held_out is None else data_handle(held_out, "held_out")
+    held_out = None if held_out is None else matched(held_out, data, "held_out")
+    scored = None if held_out is None else data_handle(held_out)
     job = network, examples, handle, rule, batch_size, start, stop, starting, records, snapshot_steps, scored
     arrays_in = first_weights, data.x, orders._parts[0].indices
 
