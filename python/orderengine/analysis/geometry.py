@@ -6,10 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._convert import Array
-
-
-def dot(first: ArrayLike, second: ArrayLike) -> Array:
-    return np.asarray(np.einsum("...p,...p->...", np.asarray(first), np.asarray(second), dtype=np.float64))
+from .sums import dot
 
 
 def length(vectors: ArrayLike) -> Array:

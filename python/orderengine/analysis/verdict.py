@@ -9,6 +9,7 @@ import numpy as np
 
 from .._convert import Array
 from .intervals import Estimate, estimate
+from .sums import average
 
 if TYPE_CHECKING:
     import xarray
@@ -44,7 +45,7 @@ class Measurements:
     @property
     def loss(self) -> dict[str, Array]:
         """The mean over the books."""
-        return {arm: losses.mean(axis=0) for arm, losses in self.book_loss.items()}
+        return {arm: average(losses, 0) for arm, losses in self.book_loss.items()}
 
 
 @dataclass(frozen=True)
