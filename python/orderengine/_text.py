@@ -18,8 +18,12 @@ def drawable(name: str) -> str:
     from matplotlib import font_manager  # noqa: PLC0415
 
     glyphs = font_manager.get_font(font_manager.findfont(font_manager.FontProperties())).get_charmap()
-    shown = printable(Path(name).name, lambda char: char.isprintable() and ord(char) in glyphs)
-    return shown if len(shown) <= _LONGEST_NAME else f"{shown[: _LONGEST_NAME - 15]}...{shown[-12:]}"
+    return shortened(printable(Path(name).name, lambda char: char.isprintable() and ord(char) in glyphs))
+
+
+def shortened(name: str) -> str:
+    """Both ends of a name that would crowd a picture out."""
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 15]}...{name[-12:]}"
 
 
 def number(value: float | None) -> str:

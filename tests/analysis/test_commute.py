@@ -1,6 +1,7 @@
 """`commute` against runs trained one by one."""
 
 import functools
+import tracemalloc
 from xml.etree import ElementTree
 
 import numpy as np
@@ -111,6 +112,55 @@ def test_too_many_orders_give_a_seeded_sample():
     assert first[:2] == other[:2] == [" → ".join("ABCDEF"), " → ".join("FEDCBA")]
 
 
+@pytest.mark.parametrize("carry", [True, False])
+def test_pairs_beside_a_sample_are_those_of_all_orders_and_are_read_once(books_read, monkeypatch, carry):
+    books = [random_data(NET, 8, seed=seed) for seed in range(4)]
+    whole = commute(books, carry_optimizer=carry)
+    books_read.clear()
+    monkeypatch.setattr(commutation, "_MOST_PAIR_RUNS", 16)
+    sample = commute(books, carry_optimizer=carry, max_orders=2)
+    assert sample.pair_commutator.identical(whole.pair_commutator)
+    assert sample.forgetting.identical(whole.forgetting[:2])
+    assert sample.prefixes_trained == 4 + 12 + 2 + 2 == sum(books_read) / 2 - 3 * 4
+
+
+def test_memory_holds_neither_all_resamples_nor_all_pairs(monkeypatch):
+    net = oe.MLP([4, 60, 3])
+    books = [random_data(net, 2, seed=seed) for seed in range(40)]
+    run = functools.partial(oe.commute, net, optimizer=OPTIMIZER, carry_optimizer=True, seeds=[0, 1], max_orders=2)
+    run(books[:2])
+    monkeypatch.setattr(commutation, "_BYTES_AT_ONCE", 1 << 21)
+    tracemalloc.start()
+    run(books)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40 * 39 * 2 * net.init(0).nbytes < 40 * 40 * 2000 * 8
+
+
+def test_a_scale_for_each_book_is_not_taken_for_one_for_each_seed():
+    result = commute(BOOKS[:2], merges={"first": {"scale": [[1], [0]]}})
+    np.testing.assert_array_equal(result.loss.sel(arm="first"), result.alone_loss.sel(other="A"))
+
+
+@pytest.mark.parametrize(
+    ("count", "words"), [(12, "a sample of 9 of the 479,001,600 orders"), (20, "a sample of 9 of the 2.4e+18 orders")]
+)
+def test_a_summary_says_that_its_orders_are_a_sample(count, words):
+    result = commute([random_data(NET, 4, seed=seed) for seed in range(count)], max_orders=9, pairs=False)
+    text, best = oe.analysis.summary(result), result.order_loss.mean(["book", "seed"]).idxmin().item()
+    assert words in text
+    assert f"The best of the sample: {best}" in text
+    assert "best:" not in text
+
+
+def test_a_summary_of_all_orders_names_the_best():
+    result = commute(dict(zip(["a → b", "a", "b"], BOOKS, strict=True)))
+    text = oe.analysis.summary(result)
+    assert ": 6 orders," in text
+    assert f"best: {result.order_loss.mean(['book', 'seed']).idxmin().item()}" in text
+    assert "sample" not in text
+
+
 def test_a_schedule_of_one_book_will_do_when_the_optimizer_is_reset():
     scheduled = commute(BOOKS, carry_optimizer=False, optimizer=oe.SGD(0.6, 0.5, schedule=np.full(6, 0.5)))
     assert scheduled.equals(commute(BOOKS, carry_optimizer=False))
@@ -146,6 +196,15 @@ def test_bootstrap_intervals_have_the_normal_width_and_need_two_seeds():
     np.testing.assert_array_equal(bootstrap(np.array([3, np.nan])), [3, np.nan, np.nan, 1])
 
 
+def test_bootstrap_intervals_are_percentiles_of_resampled_means():
+    values = np.random.default_rng(1).normal(size=(11, 7))
+    values[5], values[8, 2] = values[1], np.nan
+    for row, found in zip(values, bootstrap(values), strict=True):
+        finite = row[np.isfinite(row)]
+        draws = np.random.default_rng(0).multinomial(len(finite), [1 / len(finite)] * len(finite), 2000)
+        assert found[1:3] == pytest.approx(np.percentile(draws @ finite / len(finite), [2.5, 97.5]), abs=1e-14)
+
+
 def test_names_stay_text_and_match_held_out_data(tmp_path):
     names = ["$x^$", "<b>\n"]
     result = commute(dict(zip(names, BOOKS, strict=False)), held_out={names[1]: TAILS[1], names[0]: TAILS[0]})
@@ -166,6 +225,7 @@ def test_names_stay_text_and_match_held_out_data(tmp_path):
         ([BOOKS[0], (np.ones((0, 4)), [])], {}, ValueError, r"books\['B'\]: x has no examples"),
         (BOOKS, {"held_out": TAILS[:2]}, ValueError, "needs one for each"),
         (BOOKS, {"held_out": [(np.ones((3, 5)), [0, 1, 2])] * 3}, ValueError, "held_out.*reads 4 features"),
+        (BOOKS, {"merges": {"a": {"method": "fisher", "scale": [1, 2]}}}, ValueError, "one for each of 3 books"),
         (BOOKS, {"merges": ["median"]}, ValueError, "method is 'median'"),
         (BOOKS, {"optimizer": oe.SGD([0.1, 0.2])}, ValueError, "lr differs from run to run"),
         (BOOKS, {"init": np.zeros(3)}, ValueError, "init has shape"),

@@ -92,6 +92,25 @@ def test_a_worker_with_nothing_to_read_has_no_say(shares):
     assert_same_bits(*result.weights.values)
 
 
+@pytest.mark.parametrize(("scale", "merge_every"), [([[1], [0]], 12), ([1, 0], 12), ([[1], [0]], 5)])
+def test_a_worker_with_a_scale_of_zero_has_no_say(scale, merge_every):
+    """There are as many runs as workers, and the scale must go to the workers."""
+    settings = {"optimizer": oe.SGD(0.1), "carry_optimizer": False, "workers": 2, "shares": "contiguous"}
+    rule = {"method": "sum", "scale": scale}
+    result = oe.train_parallel(NET, joined(BOOKS), ORDERS, merge=rule, merge_every=merge_every, **settings, **PARALLEL)
+    first_half = oe.train(NET, joined(BOOKS), ORDERS, optimizer=oe.SGD(0.1), steps=(0, 12), **PARALLEL)
+    np.testing.assert_allclose(result.weights, first_half.weights, atol=1e-12)
+
+
+def test_scales_follow_the_workers_that_are_left():
+    settings = {"optimizer": oe.SGD(0.1), "carry_optimizer": False, "workers": 5, "merge_every": 1}
+    each, one = (
+        oe.train_parallel(NET, joined(BOOKS), ORDERS, merge={"scale": scale}, **settings, **PARALLEL).weights
+        for scale in ([0.5] * 5, 0.5)
+    )
+    np.testing.assert_allclose(each, one, atol=1e-12)
+
+
 def test_workers_with_the_second_order_merge_equal_one_reader_of_a_linear_model():
     settings = {"optimizer": oe.SGD(0.1), "carry_optimizer": False, "workers": 5, "merge_every": 1}
     inputs = {"init": LINEAR.init([0, 1]), "batch_size": 5, "dtype": "float64"}
@@ -115,6 +134,17 @@ def test_a_frontier_has_an_axis_for_each_sequence():
     ]
     added = share(workers=2, merge_every=100, shares="contiguous", merge="sum")
     np.testing.assert_allclose(added.weights, PARALLEL["init"] + sum(halves), atol=1e-12)
+
+
+@pytest.mark.parametrize("at", ["start", "path"])
+def test_a_rate_for_each_run_goes_to_the_runs(at):
+    """With as many runs as weights, the rates would fit the weights too."""
+    net = oe.MLP([2, 1], loss="mse")
+    books, rates = [random_data(net, 8, seed=seed) for seed in range(3)], [0.01, 0.02, 0.05]
+    predict = functools.partial(oe.analysis.predict_order, batch_size=2, at=at)
+    together = predict(net, net.init(range(3)), *books, lr=np.array(rates)).difference
+    for run, lr in enumerate(rates):
+        np.testing.assert_allclose(together[run], predict(net, net.init(run), *books, lr=lr).difference[0], rtol=1e-6)
 
 
 @pytest.mark.parametrize(("at", "batch_size", "tolerance"), [("start", 20, 0.01), ("start", 2, 0.1), ("path", 2, 0.05)])

@@ -5,7 +5,7 @@ import pytest
 
 import oracle
 import orderengine as oe
-from support import random_data
+from support import assert_same_bits, random_data
 
 
 @pytest.mark.parametrize(
@@ -14,6 +14,13 @@ from support import random_data
         ([[1, 2], [3, -6]], "sum", {}, [4, -4]),
         ([[1, 2], [3, -6]], "mean", {}, [2, -2]),
         ([[1, 2], [3, -6]], "sum", {"scale": 0.25}, [1, -1]),
+        ([[1, 2, 4], [3, -6, 8]], "sum", {"scale": [[0.25], [0.5]]}, [1.75, -2.5, 5]),
+        ([[1, 2, 4], [3, -6, 8]], "sum", {"scale": [0.25, 0.5]}, [1.75, -2.5, 5]),
+        ([[1, 2], [3, -6]], "mean", {"scale": [[1], [3]]}, [5, -8]),
+        ([[1, 2, 4], [3, -6, 8]], "sum", {"scale": [1, 0, 2]}, [4, 0, 24]),
+        ([[1, 2, 4], [3, -6, 8]], "sum", {"scale": [[1, 0, 2]]}, [4, 0, 24]),
+        ([[1, 2], [3, -6]], "sum", {"scale": [[1, 0], [0, 1]]}, [1, -6]),
+        ([[4, 1], [-3, 1]], "ties", {"density": 1, "scale": [[1], [2]]}, [-6, 1.5]),
         # Trimmed: [4, 0, -3, 0], [2, 0, 5, 0] and [-7, 6, 0, 0]. The elected signs: -, +, + and none.
         ([[4, 1, -3, 0.5], [2, -1, 5, 1], [-7, 6, 1, 2]], "ties", {"density": 0.5}, [-7, 6, 5, 0]),
         ([[4, 1], [2, -1], [-1, 0]], "ties", {"density": 1}, [3, 0]),
@@ -26,6 +33,46 @@ from support import random_data
 )
 def test_worked_examples(deltas, method, options, expected):
     assert oe.merge(deltas, method, **options).tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("books", [1, 3])
+def test_ties_keeps_its_density_of_equal_entries_from_all_over_the_network(books):
+    signs = np.sign(np.random.default_rng(0).normal(size=(books, 1000)))
+    merged = oe.merge(signs, "ties", density=0.2)
+    kept = np.flatnonzero(merged)
+    assert len(kept) == 200
+    assert merged[kept].tolist() == np.sign(signs.sum(axis=0))[kept].tolist()
+    assert np.bincount(kept // 250).min() > 30
+
+
+def test_ties_draws_lots_only_among_the_smallest_that_it_keeps():
+    deltas = np.array([[[1, -1, 5, 1, 0.5, -1, -7, 1]], [[0, 0, 0, 3, 0, 0, 0, 0]]])
+    crowded, sparse = oe.merge(deltas, "ties", density=0.5)
+    assert sorted(np.abs(crowded)) == [0, 0, 0, 0, 1, 1, 5, 7]
+    assert sparse.tolist() == deltas[1, 0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("runs", "scale", "expected"),
+    [
+        (3, [[1], [10]], [21, 21, 21]),
+        (3, [[1], [2], [3]], [3, 6, 9]),
+        (2, [[[1], [10]]], [21, 21]),
+        (2, [[[1]], [[10]]], [3, 30]),
+    ],
+)
+def test_a_scale_finds_its_axis_among_runs(runs, scale, expected):
+    deltas = np.ones((runs, 2, 5)) * [[1], [2]]
+    assert oe.merge(deltas, scale=scale).tolist() == [[value] * 5 for value in expected]
+
+
+def test_a_rate_for_each_book_may_be_a_column():
+    net = oe.MLP([3, 2], loss="mse")
+    books, start = [random_data(net, seed=seed) for seed in range(2)], net.init(0).astype(np.float64)
+    first, second = (-lr * oe.gradient(net, start, book) for lr, book in zip((0.1, 0.3), books, strict=True))
+    in_turn = first - 0.3 * oe.gradient(net, start + first, books[1])
+    merged = oe.merge([first[0], second[0]], "second_order", net=net, weights=[start], books=books, lr=[[0.1], [0.3]])
+    np.testing.assert_allclose(merged, in_turn[0], atol=1e-12)
 
 
 def test_dare_drops_independently_and_rescales():
@@ -41,7 +88,7 @@ def test_leading_axes_are_independent_and_a_diverged_book_shows(method):
     deltas[0, 1, 2, 3] = np.nan
     merged = oe.merge(deltas, method)
     assert (merged.shape, merged.dtype) == ((2, 3, 40), np.float32)
-    np.testing.assert_allclose(merged[1, 2], oe.merge(deltas[1, 2], method), rtol=1e-6)
+    assert_same_bits(merged[1, 2], oe.merge(deltas[1, 2], method))
     assert np.isnan(merged[0, 1]).all()
 
 
@@ -50,6 +97,10 @@ def test_leading_axes_are_independent_and_a_diverged_book_shows(method):
     [
         (([1, 2],), {}, ValueError, r"must be \(..., books, P\)"),
         (([[1]], "ties"), {"density": 0}, ValueError, "density is 0"),
+        (([[1, 2]], "ties"), {"density": [0.5, 1]}, ValueError, "density has shape .* one number"),
+        ((np.ones((2, 5)),), {"scale": np.ones((3, 1))}, ValueError, "one for each of 2 books"),
+        ((np.ones((2, 2)),), {"scale": [1, 2]}, ValueError, r"another axis too.*\(2, 1\)"),
+        ((np.ones((2, 2, 5)),), {"scale": [[1], [2]]}, ValueError, r"another axis too.*\(1, 2, 1\)"),
         (([[1]], "dare"), {"drop": 1}, ValueError, "drop is 1"),
         (([[1]], "fisher"), {}, TypeError, "'fisher' merge: missing"),
         (([[1]], "sum"), {"drop": 1}, TypeError, "unexpected keyword"),

@@ -44,6 +44,17 @@ def test_aligning_undoes_a_permutation_and_removes_its_barrier():
     assert oe.analysis.barrier(NET, weights, permuted, DATA, aligned=True).barrier.item() < 1e-5 < 0.1 < middle - ends
 
 
+def test_units_of_any_size_are_aligned():
+    net = oe.MLP([3, 4, 2], bias=False)
+    weights = net.init(0)
+    permuted = weights.copy()
+    for row, units in ((weights, [0, 1, 2, 3]), (permuted, [1, 0, 3, 2])):
+        into, out_of = net.unflatten(row).values()
+        sizes = np.float32([1, 1, 1e-6, 1e-6])
+        into[:], out_of[:] = (into * sizes[:, np.newaxis])[units], (out_of * sizes)[:, units]
+    np.testing.assert_array_equal(oe.analysis.align(net, permuted, weights)[0], weights)
+
+
 def test_the_variance_split_recovers_planted_parts():
     normal = np.random.default_rng(0).normal
     values = normal(0, 3, (4, 1, 5000)) + normal(0, 1, (1, 3, 5000)) + normal(0, 2, (4, 3, 5000)) + 7

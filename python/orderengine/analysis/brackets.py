@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _convert, orders
 from .._convert import Array
+from .._data import matched
 from .._network import MLP
 from .._optimizers import SGD
 from .._queries import gradient, hvp
 from .._train import train
-from .geometry import dot
+from .arguments import one_for_each, one_number
 from .shelf import AnyBook, Shelf, as_book
+from .sums import dot
 
 
 def bracket(
@@ -30,7 +32,8 @@ def bracket(
 
     With one full-batch SGD step a book, reading A then B ends lr^2 times this away from reading B then A, up to lr^3.
     """
-    a, b = as_book(book_a, "book_a"), as_book(book_b, "book_b")
+    a = as_book(book_a, "book_a")
+    b = matched(as_book(book_b, "book_b"), a, "book_b")
     of_a, of_b = (gradient(net, weights, book, dtype=dtype, threads=threads) for book in (a, b))
     bent_a, bent_b = (
         hvp(net, weights, book, along, dtype=dtype, threads=threads) for book, along in ((b, of_a), (a, of_b))
@@ -58,7 +61,7 @@ def predict_order(
     book_b: AnyBook,
     target: AnyBook,
     *,
-    lr: float,
+    lr: ArrayLike,
     batch_size: int,
     at: str = "start",
     dtype: DTypeLike | None = None,
@@ -67,6 +70,7 @@ def predict_order(
     """Predicts the effect of order, for one pass of plain SGD over each book, without training either order.
 
     Args:
+        lr: One rate, or one for each run.
         at: `"start"` takes the bracket and the target's gradient at `weights`. `"path"` reads the two books once,
             interleaved, and takes the bracket halfway and the gradient at the end. That holds for longer books.
     """
@@ -74,7 +78,14 @@ def predict_order(
         raise ValueError(f"at is {at!r}, but must be 'start' or 'path'")
     shelf = Shelf({"book_a": book_a, "book_b": book_b})
     steps_a, steps_b = (orders.sequential(size).n_steps(batch_size) for size in shelf.sizes)
+    scored = matched(as_book(target, "target"), shelf.data, "target")
     middle = end = _convert.matrix(weights, "weights", "P")
+    rates = _convert.numbers(lr, "lr")
+    if rates.size == 1:
+        rate = rates = one_number(lr, "lr")
+    else:
+        rates = one_for_each(rates, "lr", len(end) if len(end) > 1 else len(rates), "runs")
+        rate = rates[:, np.newaxis]
     dtype = dtype or (np.float64 if end.dtype == np.float64 else np.float32)
     if at == "path":
         steps = np.vstack(
@@ -85,8 +96,8 @@ def predict_order(
             net,
             shelf.data,
             steps[np.argsort(times, kind="stable")].ravel(),
-            init=weights,
-            optimizer=SGD(lr),
+            init=end,
+            optimizer=SGD(rates),
             batch_size=batch_size,
             dtype=dtype,
             threads=threads,
@@ -94,7 +105,5 @@ def predict_order(
         )
         assert path.snapshots is not None
         middle, end = path.snapshots[:, 0], path.weights
-    difference = lr**2 * steps_a * steps_b * bracket(net, middle, *shelf.books, dtype=dtype, threads=threads)
-    return OrderPrediction(
-        difference, dot(gradient(net, end, as_book(target, "target"), dtype=dtype, threads=threads), difference)
-    )
+    difference = rate**2 * steps_a * steps_b * bracket(net, middle, *shelf.books, dtype=dtype, threads=threads)
+    return OrderPrediction(difference, dot(gradient(net, end, scored, dtype=dtype, threads=threads), difference))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +15,8 @@ from .._network import MLP, network_handle
 from .._optimizers import Optimizer
 from .experiment import Experiment, layers_of
 from .intervals import with_bootstrap
-from .merges import merge
-from .readings import Reader, choose_readings, prefixes_of, require_shared
+from .merges import for_books, merge
+from .readings import THEN, Reader, choose_readings, prefix_tree, require_shared
 from .shelf import Books, Shelf
 from .summaries import summary
 
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
 
 
 _BYTES_AT_ONCE = 1 << 30
+_COPIES = 12  # of a run's weights, as it is trained and measured
+_MOST_PAIR_RUNS = 1 << 14  # at once: a tiny network's run costs more than its weights
 _FIXED_ARMS = ("before", "given", "reversed", "mixed")
 
 
@@ -68,7 +69,7 @@ def commute(
     shelf = Shelf(books)
     if isinstance(held_out, Mapping) and sorted(map(str, held_out)) == sorted(shelf.names):
         held_out = dict(sorted(held_out.items(), key=lambda item: shelf.names.index(str(item[0]))))
-    tails = shelf if held_out is None else Shelf(held_out, "held_out", fewest=0)
+    tails = shelf if held_out is None else Shelf(held_out, "held_out", fewest=0, like=shelf.data)
     if len(tails) != len(shelf) or (isinstance(held_out, Mapping) and tails.names != shelf.names):
         raise ValueError(f"held_out has the books {tails.names}, but needs one for each of {shelf.names}")
     keys = _convert.seed_array(seeds, "seeds")
@@ -76,7 +77,6 @@ def commute(
     for argument, checked in (("books", shelf), ("held_out", tails)):
         checked.require_fit(net, start[:1], argument)
     readings = choose_readings(len(shelf), _convert.integer(max_orders, "max_orders", 2), sample_seed)
-    wanted = [*readings, *itertools.permutations(range(len(shelf)), 2 if pairs else 1)]
     settings = {
         "optimizer": require_shared(optimizer),
         "batch_size": batch_size,
@@ -84,17 +84,23 @@ def commute(
         "backend": backend,
         "threads": threads,
     }
-    rules = _merge_rules(merges, shelf)
+    rules = _merge_rules(merges, shelf, net)
 
-    levels = prefixes_of(wanted)
-    at_once = max(1, _BYTES_AT_ONCE // (12 * start[0].nbytes * max(map(len, levels))))
+    count, levels = len(shelf), prefix_tree(readings)
+    pairs = pairs or count == 2
+    widths = [len(level.books) for level in levels]
+    prefixes = sum(widths) + (count * (count - 1) - widths[1] if pairs else 0)
+    runs_at_once = _BYTES_AT_ONCE // (_COPIES * start[0].nbytes)
+    at_once = min(max(1, runs_at_once // max(widths)), len(keys))
+    pairs_at_once = max(1, min(runs_at_once, _MOST_PAIR_RUNS) // (2 * at_once))
     groups = [slice(first, first + at_once) for first in range(0, len(keys), at_once)]
     call = Execution("training", progress=progress)
     with call, np.errstate(over="ignore", invalid="ignore"):
-        next_progress = _progress_by_book(call.listener, len(groups) * (sum(map(len, levels)) + 3 * len(shelf)))
+        next_progress = _progress_by_book(call.listener, len(groups) * (prefixes + 3 * count))
         reader = Reader(net, shelf, epochs, _convert.flag(carry_optimizer, "carry_optimizer"), settings, next_progress)
         parts = [
-            Experiment(reader, tails, readings, start[group], keys[group]).measure(wanted, rules) for group in groups
+            Experiment(reader, tails, levels, start[group], keys[group], pairs_at_once).measure(rules, pairs)
+            for group in groups
         ]
 
     result = xarray.Dataset(
@@ -104,7 +110,7 @@ def commute(
         },
         coords={
             "seed": keys,
-            "order": [" → ".join(shelf.names[book] for book in reading) for reading in readings],
+            "order": [THEN.join(shelf.names[book] for book in reading) for reading in readings],
             "book": shelf.names,
             "other": shelf.names,
             "arm": [*_FIXED_ARMS, *rules],
@@ -116,7 +122,7 @@ def commute(
             "optimizer": repr(optimizer),
             "carry_optimizer": int(carry_optimizer),
             "scored_on": "training data" if held_out is None else "held-out data",
-            "prefixes_trained": sum(map(len, levels)),
+            "prefixes_trained": prefixes,
         },
     )
     result = with_bootstrap(result)
@@ -134,15 +140,19 @@ def _starting_weights(net: MLP, init: ArrayLike | None, seeds: Array, dtype: DTy
     return np.broadcast_to(_convert.floats(rows, _convert.float_type(dtype), "init"), (len(seeds), net.n_params))
 
 
-def _merge_rules(merges: Sequence[str] | Mapping[str, Mapping[str, Any]], shelf: Shelf) -> dict[str, dict[str, Any]]:
+def _merge_rules(
+    merges: Sequence[str] | Mapping[str, Mapping[str, Any]], shelf: Shelf, net: MLP
+) -> dict[str, dict[str, Any]]:
     """Each label's keywords for `merge`. They are tried now, so that a mistake costs no training."""
     names = [merges] if isinstance(merges, str) else merges
     rules = {label: dict(merges[label]) if isinstance(merges, Mapping) else {"method": label} for label in names}
     for label, rule in rules.items():
         if label in _FIXED_ARMS:
             raise ValueError(f"merges has the label {label!r}, which names another arm")
-        if rule.get("method") not in ("fisher", "second_order"):
-            merge(np.ones((len(shelf), 1)), **rule)
+        tried = for_books(rule, len(shelf))
+        if rule.get("method") in ("fisher", "second_order"):  # which need what training gives
+            tried = {"scale": tried.get("scale", 1)}
+        merge(np.ones((1, len(shelf), net.n_params), np.float32), **tried)
     return rules
 
 

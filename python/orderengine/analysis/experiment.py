@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,10 +13,11 @@ from .._data import Dataset
 from .._network import MLP
 from .._queries import evaluate, predict
 from .geometry import cosine, distance, length, ratio
-from .merges import merge
+from .merges import for_books, merge
 from .noise import fisher
-from .readings import Reader, Reading
-from .shelf import Shelf
+from .readings import Level, Reached, Reader
+from .shelf import Shelf, target_width
+from .sums import total
 
 Measures: TypeAlias = dict[str, tuple[tuple[str, ...], Array]]  # the seed is each one's last axis
 
@@ -35,38 +36,33 @@ def layers_of(net: MLP) -> dict[str, slice]:
 
 @dataclass
 class Experiment:
-    """All measures, for some seeds."""
+    """All measures, for some seeds. `pairs_at_once` is how many pairs of books may be held, each read both ways."""
 
     reader: Reader
     tails: Shelf
-    readings: list[Reading]
+    levels: list[Level]
     start: Array
     seeds: Array
+    pairs_at_once: int
 
-    def measure(self, wanted: list[Reading], rules: dict[str, dict[str, Any]]) -> Measures:
-        reader, start, count = self.reader, self.start, len(self.reader.shelf)
-        fresh_loss: dict[Reading, Array] = {}  # on the book just read
-        pair_gaps = np.full((count, count, len(start)), np.nan)
-        for level, weights in reader.read(wanted, start, self.seeds):
-            rows = dict(zip(level, weights, strict=True))
-            for book, tail in enumerate(self.tails.books):
-                if ends_here := [prefix for prefix in level if prefix[-1] == book]:
-                    fresh_loss.update(
-                        zip(ends_here, self._loss(np.stack([rows[prefix] for prefix in ends_here]), tail), strict=True)
-                    )
-            if len(level[0]) == 1:
-                alone = weights - start
-            for pair in (prefix for prefix in level if len(prefix) == 2 and prefix[::-1] in rows):
-                pair_gaps[pair] = ratio(
-                    distance(rows[pair], rows[pair[::-1]]),
-                    (distance(rows[pair], start) + distance(rows[pair[::-1]], start)) / 2,
-                )
-        pair_gaps[np.diag_indices(count)] = 0
-        finals = np.stack([rows[reading] for reading in self.readings])
+    def measure(self, rules: dict[str, dict[str, Any]], pairs: bool) -> Measures:
+        reader, start, readings = self.reader, self.start, np.arange(len(self.levels[0].of_reading))
+        just_read = np.empty((len(readings), len(reader.shelf), len(start)))  # the loss on a book as it ends
+        of_pairs: Measures = {}
+        for depth, (level, reached) in enumerate(
+            zip(self.levels, reader.read(self.levels, start, self.seeds), strict=True)
+        ):
+            fresh_loss = np.empty(reached.weights.shape[:2])
+            for book in np.unique(level.books):
+                ends_here = level.books == book
+                fresh_loss[ends_here] = self._loss(reached.weights[ends_here], self.tails.books[book])
+            just_read[readings, level.books[level.of_reading]] = fresh_loss[level.of_reading]
+            if depth == 0:
+                after_one = reached
+            elif depth == 1 and pairs:
+                of_pairs["pair_commutator"] = ("book", "other"), self._pair_gaps(after_one, reached)
+        alone, finals = after_one.weights - start, reached.weights[level.of_reading]
         order_loss = self._losses(finals)
-        just_read = np.array(
-            [[fresh_loss[reading[: reading.index(book) + 1]] for book in range(count)] for reading in self.readings]
-        )
 
         merged = np.reshape(
             [start + self._merge(alone, rule) for rule in rules.values()], (len(rules), *start.shape)
@@ -74,19 +70,35 @@ class Experiment:
         before, mixed, *merged_loss = self._losses(np.stack([start, reader.read_mixed(start, self.seeds), *merged]))
         nudged = np.nextafter(start, np.array(np.inf, start.dtype))
         controls = reader.read_as_given(nudged, self.seeds), reader.read_as_given(start, self.seeds ^ RESHUFFLE_KEY)
-        measures = self._between_orders(finals) | {
+        of_arms: Measures = {
             "order_loss": (("order", "book"), order_loss),
             "forgetting": (("order", "book"), order_loss - just_read),
             "loss": (("arm", "book"), np.stack([before, *order_loss[:2], mixed, *merged_loss])),
             "alone_loss": (("other", "book"), self._losses(start + alone)),
             "control_distance": (("control",), distance(controls, finals[0])),
-            "additivity_gap": ((), distance(finals[0] - start, alone.sum(axis=0))),
+            "additivity_gap": ((), distance(finals[0] - start, total(alone, 0))),
             "merge_distance": (("merge",), distance(merged, finals[0])),
             "book_cosine": (("book", "other"), cosine(alone[:, np.newaxis], alone)),
         }
-        if set(wanted) >= set(itertools.permutations(range(count), 2)):
-            measures["pair_commutator"] = ("book", "other"), pair_gaps
-        return measures
+        return self._between_orders(finals) | of_arms | of_pairs
+
+    def _pair_gaps(self, after_one: Reached, after_two: Reached) -> Array:
+        """Pairs that begin a reading have been trained already. The others are trained a few at a time."""
+        count, level = len(self.reader.shelf), self.levels[1]
+        known = np.full((count, count), -1)
+        known[level.parents, level.books] = np.arange(len(level.books))
+        gaps = np.zeros((count, count, len(self.start)))
+        pairs = np.array(np.triu_indices(count, 1))
+        for at in range(0, pairs.shape[1], self.pairs_at_once):
+            firsts = pairs[:, at : at + self.pairs_at_once]
+            seconds = firsts[::-1]
+            places = known[firsts, seconds]
+            weights = after_two.weights[places]
+            if (is_new := places < 0).any():
+                weights[is_new] = self.reader.read_on(after_one, firsts[is_new], seconds[is_new], self.seeds).weights
+            forth, back = distance(weights, self.start)
+            gaps[firsts, seconds] = ratio(distance(*weights), (forth + back) / 2)
+        return gaps
 
     def _between_orders(self, finals: Array) -> Measures:
         deltas = finals - self.start
@@ -102,15 +114,18 @@ class Experiment:
             "cosine": (("order",), cosine(deltas, deltas[0])),
             "diverged": (("order",), np.isnan(finals[..., 0])),
         }
-        if self.reader.net.loss != "mse" or (self.tails.books[0].y.ndim == 1 and self.reader.net.widths[-1] > 1):
+        if self.reader.net.loss != "mse" or (target_width(self.tails.books[0]) == 1 and self.reader.net.widths[-1] > 1):
             given = self._answers(finals[0])
             shares = np.array([(self._answers(weights) != given).mean(axis=1) for weights in finals])
             measures["disagreement"] = ("order",), np.where(np.isnan(gaps[..., 0]), np.nan, shares)
         return measures
 
+    @cached_property
+    def _compared(self) -> Array:
+        return np.concatenate([tail.x[:: -(-len(tail) // _MOST_COMPARED)] for tail in self.tails.books])
+
     def _answers(self, weights: Array) -> Array:
-        x = np.concatenate([tail.x[:: -(-len(tail) // _MOST_COMPARED)] for tail in self.tails.books])
-        outputs = predict(self.reader.net, weights, x, **self._place)
+        outputs = predict(self.reader.net, weights, self._compared, **self._place)
         is_binary = self.reader.net.loss == "binary_cross_entropy"
         return np.asarray((outputs > 0).reshape(len(weights), -1) if is_binary else outputs.argmax(axis=2))
 
@@ -155,4 +170,4 @@ class Experiment:
                 "steps": steps,
                 "threads": threads,
             }
-        return merge(alone.swapaxes(0, 1), **needs | rule)
+        return merge(alone.swapaxes(0, 1), **needs | for_books(rule, len(books)))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import _convert
 from .._convert import Array
+from .sums import dot_table
 
 if TYPE_CHECKING:
     import xarray
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 CONFIDENCE = 0.95
 RESAMPLES = 2000
 STATISTICS = ("mean", "low", "high", "diverged")
+
+_ROWS_AT_ONCE = 8  # whose resampled means stay in the cache
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,19 @@ class Estimate:
     mean: float | None
     interval: tuple[float, float] | None
     diverged: int
+
+
+def samples_of(values: ArrayLike, name: str) -> Array:
+    """Measured values as an array, with NaN for None, which is how JSON holds a lost seed."""
+
+    def filled(value: Any) -> Any:
+        if isinstance(value, (list, tuple)):
+            return [filled(item) for item in value]
+        if getattr(value, "dtype", None) == np.dtype(object):
+            return filled(np.asarray(value).tolist())
+        return np.nan if value is None else value
+
+    return _convert.numbers(filled(values), name)
 
 
 def estimate(values: ArrayLike, *, lowest: float = -math.inf) -> Estimate:
@@ -50,7 +67,7 @@ def estimate(values: ArrayLike, *, lowest: float = -math.inf) -> Estimate:
     return Estimate(mean, (max(mean - reach, lowest), mean + reach), diverged)
 
 
-def bootstrap(values: Array) -> Array:
+def bootstrap(values: Array, *, intervals: bool = True) -> Array:
     """Replaces the last axis, the seeds, by STATISTICS: a percentile interval of the mean of the finite values."""
     rows = values.reshape(-1, values.shape[-1])
     is_finite = np.isfinite(rows)
@@ -59,13 +76,27 @@ def bootstrap(values: Array) -> Array:
     result[:, 3] = rows.shape[1] - counts
     for count in np.unique(counts[counts > 0]):
         alike = counts == count
-        finite = rows[alike][is_finite[alike]].reshape(-1, count)
+        finite = rows[is_finite & alike[:, np.newaxis]].reshape(-1, count)
         result[alike, 0] = finite.mean(axis=1)
-        if count > 1:
-            shares = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES) / count
-            means = np.einsum("vs,rs->vr", finite, shares)
-            result[alike, 1:3] = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=1).T
+        if count > 1 and intervals:
+            distinct, places = np.unique(finite, axis=0, return_inverse=True)  # a table of pairs has most rows twice
+            result[alike, 1:3] = _percentile_intervals(distinct)[places.ravel()]
     return result.reshape(*values.shape[:-1], len(STATISTICS))
+
+
+def _percentile_intervals(rows: Array) -> Array:
+    count = rows.shape[1]
+    shares = np.asfortranarray(
+        np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES) / count
+    )
+    # Each end lies between two neighbours among the sorted means.
+    parts, ranks = np.modf((RESAMPLES - 1) * np.array([(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]))
+    neighbours = np.empty((len(rows), 2, 2))
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        means = dot_table(rows[first : first + _ROWS_AT_ONCE], shares)
+        means.sort(axis=1)
+        neighbours[first : first + _ROWS_AT_ONCE] = means[:, np.add.outer(ranks.astype(int), [0, 1])]
+    return np.stack([np.quantile(neighbours[:, end], part, axis=1) for end, part in enumerate(parts)], axis=1)
 
 
 def with_bootstrap(measures: xarray.Dataset) -> xarray.Dataset:

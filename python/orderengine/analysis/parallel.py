@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _convert
 from .._convert import Array
-from .._data import Dataset
+from .._data import Dataset, matched
 from .._network import MLP
 from .._optimizers import SGD, Optimizer
 from .._queries import evaluate
@@ -22,6 +22,7 @@ from ..orders import Orders, as_orders
 from . import merges
 from .noise import fisher
 from .readings import require_shared
+from .shelf import AnyBook, as_book
 
 if TYPE_CHECKING:
     import xarray
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 def train_parallel(
     net: MLP,
-    data: Dataset,
+    data: AnyBook,
     orders: Orders | ArrayLike,
     *,
     init: ArrayLike,
@@ -41,7 +42,7 @@ def train_parallel(
     outer: SGD | None = None,
     shares: str = "interleaved",
     batch_size: int = 1,
-    held_out: Dataset | None = None,
+    held_out: AnyBook | None = None,
     compare: bool = True,
     reader_optimizer: Optimizer | None = None,
     dtype: DTypeLike = "float32",
@@ -55,7 +56,7 @@ def train_parallel(
         carry_optimizer: Whether each worker keeps its momentum, moments and place in the schedule across merges.
         workers: How many. A sequence adds an axis to the result, which is then the frontier.
         merge_every: A worker's steps between merges. A sequence adds an axis too.
-        merge: A method of `merge`, or a dict of its keywords. `"mean"` alone is FedAvg.
+        merge: A method of `merge`, or a dict of its keywords. `"mean"` alone is FedAvg. `scale` may be one a worker.
         outer: Takes minus the merged delta as its gradient. DiLoCo is `SGD(0.7, 0.9, nesterov=True)`.
         shares: `"interleaved"` deals the steps out in turn; `"contiguous"` gives each worker one stretch.
         held_out: What the losses are measured on; by default `data`.
@@ -71,8 +72,13 @@ def train_parallel(
         raise ValueError(f"shares is {shares!r}, but must be 'interleaved' or 'contiguous'")
     if outer is not None and (not isinstance(outer, SGD) or require_shared(outer).schedule is not None):
         raise TypeError(f"outer must be an SGD without a schedule, got {_convert.describe(outer)}")
-    given = {"workers": workers, "merge_every": merge_every}
-    axes = {name: _convert.integers(np.ravel(values).tolist(), name, 1) for name, values in given.items()}
+    data = as_book(data, "data")
+    scored = data if held_out is None else matched(as_book(held_out, "held_out"), data, "held_out")
+    given = {
+        name: _convert.numbers(values, name, booleans=False)
+        for name, values in (("workers", workers), ("merge_every", merge_every))
+    }
+    axes = {name: _convert.integers(values.ravel().tolist(), name, 1) for name, values in given.items()}
     place: dict[str, Any] = {"backend": backend, "threads": threads}
     settings: dict[str, Any] = place | {
         "optimizer": require_shared(optimizer),
@@ -93,7 +99,6 @@ def train_parallel(
         reader.dtype,
     )
     shape = (*map(len, axes.values()), len(start))
-    scored = data if held_out is None else held_out
     loss = evaluate(net, weights.reshape(-1, net.n_params), scored, **place).loss.reshape(shape)
     dims = (*axes, "run")
     variables: dict[str, Any] = {
@@ -105,7 +110,7 @@ def train_parallel(
         reader_loss = evaluate(net, reader, scored, **place).loss
         variables |= {"reader_loss": ("run", reader_loss), "excess": (dims, loss / reader_loss - 1)}
     result = xarray.Dataset(variables, coords={name: list(values) for name, values in axes.items()})
-    return result.squeeze([name for name, values in given.items() if np.ndim(values) == 0])
+    return result.squeeze([name for name, values in given.items() if values.ndim == 0])
 
 
 def _deal(steps: Array, workers: int, shares: str) -> Array:
@@ -153,32 +158,33 @@ class _Scheme:
     def _merge(self, deltas: Array, weights: Array, slots: Array) -> Array:
         needs_data = self.rule.get("method") in ("fisher", "second_order")
         if not needs_data and (slots >= 0).any(axis=(2, 3)).all():
-            return merges.merge(deltas, **self.rule)
+            return merges.merge(deltas, **merges.for_books(self.rule, deltas.shape[1]))
         return np.stack([self._merge_one_run(*of_run) for of_run in zip(deltas, weights, slots, strict=True)])
 
     def _merge_one_run(self, deltas: Array, weights: Array, slots: Array) -> Array:
         """A worker that has read nothing has no say. Some rules look at what each of the others read."""
-        has_read = (slots >= 0).any(axis=(1, 2))
+        has_read = np.asarray((slots >= 0).any(axis=(1, 2)))
         if not has_read.any():
             return np.zeros_like(weights)
+        rule = merges.for_books(self.rule, len(deltas), has_read)
         deltas, slots, threads = deltas[has_read], slots[has_read], self.settings["threads"]
-        if self.rule.get("method") not in ("fisher", "second_order"):
-            return merges.merge(deltas, **self.rule)
-        books = [Dataset(self.data.x[own[own >= 0]], self.data.y[own[own >= 0]]) for own in slots]
-        if self.rule["method"] == "fisher":
-            shares = np.vstack(
-                [
-                    fisher(self.net, weights + delta, book, threads=threads)
-                    for delta, book in zip(deltas, books, strict=True)
-                ]
-            )
-            return merges.merge(deltas, fisher=shares, **self.rule)
-        needs = {
-            "net": self.net,
-            "weights": weights,
-            "books": books,
-            "lr": self.settings["optimizer"].lr,
-            "steps": (slots >= 0).any(axis=2).sum(axis=1),
-            "threads": threads,
-        }
-        return merges.merge(deltas, **needs | self.rule)
+        needs: dict[str, Any] = {}
+        if rule.get("method") == "fisher":
+            shares = [
+                fisher(self.net, weights + delta, book, threads=threads)
+                for delta, book in zip(deltas, self._books(slots), strict=True)
+            ]
+            needs = {"fisher": np.vstack(shares)}
+        elif rule.get("method") == "second_order":
+            needs = {
+                "net": self.net,
+                "weights": weights,
+                "books": self._books(slots),
+                "lr": self.settings["optimizer"].lr,
+                "steps": (slots >= 0).any(axis=2).sum(axis=1),
+                "threads": threads,
+            }
+        return np.asarray(merges.merge(deltas[np.newaxis], **needs | rule)[0])
+
+    def _books(self, slots: Array) -> list[Dataset]:
+        return [Dataset(self.data.x[own[own >= 0]], self.data.y[own[own >= 0]]) for own in slots]

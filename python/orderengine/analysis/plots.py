@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING
@@ -9,9 +10,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import _convert
 from .._convert import Array
-from .._text import printable
+from .._text import counted, printable, shortened
 from .intervals import CONFIDENCE, bootstrap
+from .readings import THEN, books_of
+from .shelf import default_names
+from .summaries import orders_read
+from .sums import average
 
 if TYPE_CHECKING:
     import xarray
@@ -20,21 +26,34 @@ if TYPE_CHECKING:
 
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")  # Okabe and Ito's, for colour blindness
 
+_GREY = "#666666"
 _MOST_ORDERS = 24
+_GAP_ROWS = 4  # for the orders between the best and the worst
+_LONGEST_LABEL = 48
+_ENDS_SHOWN = 4  # books at each end of an order that is too long even in letters
+_MOST_TICKS = 26
+_MOST_WRITTEN = 10  # books whose cells have room for text
 _AS_TEXT = {"parse_math": False, "usetex": False}  # for the names of books
 
 
-def _chart(title: str, x_label: str, y_label: str, height: float = 4.5) -> tuple[Figure, Axes]:
+def _chart(title: str, x_label: str, y_label: str, height: float = 4.5, width: float = 7) -> tuple[Figure, Axes]:
     from matplotlib.figure import Figure  # noqa: PLC0415
 
-    figure = Figure(figsize=(7, height), layout="constrained")
+    figure = Figure(figsize=(width, height), layout="constrained")
     axes = figure.subplots()
     axes.set(title=title, xlabel=x_label, ylabel=y_label)
     return figure, axes
 
 
 def _names(labels: Iterable[object]) -> list[str]:
-    return [printable(str(label)) for label in labels]
+    return [shortened(printable(str(label))) for label in labels]
+
+
+def spread_note(seeds: int, marks: str, kind: str) -> str:
+    """What a picture's points and whiskers are."""
+    if seeds == 1:
+        return "One seed, so no intervals"
+    return f"Means of {counted(seeds, 'seed')}; {marks} are {CONFIDENCE:.0%} {kind} intervals"
 
 
 def plot_heat_map(result: xarray.Dataset, measure: str = "pair_commutator") -> Figure:
@@ -43,45 +62,93 @@ def plot_heat_map(result: xarray.Dataset, measure: str = "pair_commutator") -> F
         raise ValueError(
             f"measure is {measure!r}, but must be 'pair_commutator' (with pairs=True), 'book_cosine' or 'alone_loss'"
         )
-    cells = bootstrap(result[measure].transpose("book", "other", "seed").values)
+    cells = bootstrap(result[measure].transpose("book", "other", "seed").values, intervals=False)
     labels = ("trained on", "scored on") if measure == "alone_loss" else ("book", "book")
-    figure, axes = _chart(f"{measure.replace('_', ' ').capitalize()}, mean over seeds", *labels, height=5.5)
+    title = f"{measure.replace('_', ' ').capitalize()}, mean of {counted(result.sizes['seed'], 'seed')}"
+    names = _names(result["book"].values)
+    margin = 0.08 * max(map(len, names))  # inches
+    figure, axes = _chart(title, *labels, height=5.3 + 0.7 * margin, width=6.8 + margin)
     image = axes.imshow(cells[..., 0], cmap="Blues")
     figure.colorbar(image)
-    names = _names(result["book"].values)
-    axes.set_xticks(range(len(names)), names, rotation=45, ha="right", **_AS_TEXT)
-    axes.set_yticks(range(len(names)), names, **_AS_TEXT)
-    for row, column in np.ndindex(len(names), len(names)):
-        mean, _, _, diverged = cells[row, column]
-        text = (f"{mean:.3g}" if len(names) <= 10 else "") + (f"\n{diverged:.0f} diverged" if diverged else "")
-        axes.text(
-            column,
-            row,
-            text,
-            ha="center",
-            va="center",
-            color="white" if np.asarray(image.norm(mean)) > 0.6 else "black",
-        )
+    every = -(-len(names) // _MOST_TICKS)
+    axes.set_xticks(range(0, len(names), every), names[::every], rotation=45, ha="right", **_AS_TEXT)
+    axes.set_yticks(range(0, len(names), every), names[::every], **_AS_TEXT)
+    if len(names) <= _MOST_WRITTEN:
+        for row, column in np.ndindex(len(names), len(names)):
+            mean, _, _, diverged = cells[row, column]
+            text = f"{mean:.3g}" + (f"\n{diverged:.0f} diverged" if diverged else "")
+            colour = "white" if np.asarray(image.norm(mean)) > 0.6 else "black"
+            axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=min(10, 70 / len(names)))
+    elif (lost := cells[..., 3]).any():
+        note = f"up to {lost.max():.0f} diverged"
+        axes.plot(*np.nonzero(lost.T), "x", color=COLOURS[5], markersize=min(6, 150 / len(names)), label=note)
+        figure.legend(loc="outside lower center", frameon=False)
     return figure
 
 
+def _order_labels(orders: Array, books: Array) -> tuple[list[str], list[str]]:
+    """Labels that leave room for the picture, and the lines of a key to them."""
+    readings = [books_of(order, books) for order in orders]
+    in_full = [THEN.join(_names(reading)) for reading in readings]
+    if max(map(len, in_full)) <= _LONGEST_LABEL:
+        return in_full, []
+    names = list(dict.fromkeys([*map(str, books), *readings[0]]))
+    defaults = default_names(len(names))
+    codes = {name: default.removeprefix("book ") for name, default in zip(names, defaults, strict=True)}
+    key = ["Books are read from left to right."]
+    if codes[names[0]].isdigit():
+        key = [f"The first and last {_ENDS_SHOWN} of {len(names):,} books, numbered from 0 as given."]
+        ends = [[codes[name] for name in reading] for reading in readings]
+        return [" ".join([*one[:_ENDS_SHOWN], "...", *one[-_ENDS_SHOWN:]]) for one in ends], key
+    if names != defaults:
+        entries = (
+            f"{codes[name]}: {shown}".replace(" ", "\N{NO-BREAK SPACE}")
+            for name, shown in zip(names, _names(names), strict=True)
+        )
+        key += textwrap.wrap("   ".join(entries), 100, break_on_hyphens=False)
+    return [" ".join(codes[name] for name in reading) for reading in readings], key
+
+
 def plot_orders(result: xarray.Dataset) -> Figure:
-    """The loss of each order of `commute`, best first, beside mixing and the merges. Of many, the best and worst."""
-    by_order = bootstrap(result["order_loss"].values.mean(axis=1))
-    ranked = np.argsort(by_order[:, 0])
+    """The loss of each order of `commute`, best first, beside mixing and the merges.
+
+    Of many orders it names the best and the worst, and draws the others' means small, between them.
+    """
+    by_order = bootstrap(average(result["order_loss"].values, 1))
+    ranked, between = np.argsort(by_order[:, 0], kind="stable"), np.array([], int)
+    half = _MOST_ORDERS // 2
     if len(ranked) > _MOST_ORDERS:
-        ranked = np.r_[ranked[: _MOST_ORDERS // 2], ranked[-_MOST_ORDERS // 2 :]]
+        ranked, between = np.r_[ranked[:half], ranked[-half:]], ranked[half:-half]
     others = result["loss"].sel(arm=["mixed", *result["merge"].values])
-    rows = np.vstack([by_order[ranked], bootstrap(others.values.mean(axis=1))])
-    names = _names([*result["order"].values[ranked], *others["arm"].values])
-    title = f"{len(ranked)} of {len(by_order)} orders, with {CONFIDENCE:.0%} intervals over seeds"
-    figure, axes = _chart(title, f"loss on {result.attrs['scored_on']}, mean of the books", "", 1.5 + 0.25 * len(rows))
+    rows = np.vstack([by_order[ranked], bootstrap(average(others.values, 1))])
+    labels, key = _order_labels(result["order"].values[ranked], result["book"].values)
+    labels += _names(others["arm"].values)
+    labels = [
+        f"{label} ({lost:.0f} diverged)" if lost else label for label, lost in zip(labels, rows[:, 3], strict=True)
+    ]
+    places = np.arange(len(rows))
+    places[half:] += _GAP_ROWS if len(between) else 0
+
+    title = f"{orders_read(result)[0].capitalize()}, best first"
+    key = [f"{spread_note(result.sizes['seed'], 'whiskers', 'bootstrap')}.", *key]
+    height, width = 1.5 + 0.25 * places[-1] + 0.17 * len(key), max(7.5, 5.5 + 0.085 * max(map(len, labels)))
+    figure, axes = _chart(title, f"loss on {result.attrs['scored_on']}, mean of the books", "", height, width)
+    figure.supxlabel("\n".join(key), fontsize=9, color=_GREY, **_AS_TEXT)
     colours = [COLOURS[index >= len(ranked)] for index in range(len(rows))]
-    axes.hlines(range(len(rows)), rows[:, 1], rows[:, 2], colors=colours)
-    axes.scatter(rows[:, 0], range(len(rows)), c=colours)
-    notes = [f"{name} ({lost:.0f} diverged)" if lost else name for name, lost in zip(names, rows[:, 3], strict=True)]
-    axes.set_yticks(range(len(rows)), notes, **_AS_TEXT)
-    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.hlines(places, rows[:, 1], rows[:, 2], colors=colours)
+    axes.scatter(rows[:, 0], places, c=colours)
+    ticks: dict[float, str] = dict(zip(places.tolist(), labels, strict=True))
+    if len(between):
+        top, bottom = half - 0.5, half + _GAP_ROWS - 0.5
+        axes.axhspan(top, bottom, color="#F0F0F0", linewidth=0, zorder=0)
+        axes.plot(
+            by_order[between, 0], np.linspace(top, bottom, len(between) + 2)[1:-1], ".", color=_GREY, markersize=3
+        )
+        lost = int(by_order[between, 3].sum())
+        note = f"\n({counted(lost, 'run')} diverged)" if lost else ""
+        ticks[(top + bottom) / 2] = f"{counted(len(between), 'order')} between{note}"
+    axes.set_yticks(sorted(ticks), [ticks[place] for place in sorted(ticks)], **_AS_TEXT)
+    axes.set_ylim(places[-1] + 0.5, -0.5)
     return figure
 
 
@@ -90,7 +157,7 @@ def plot_frontier(result: xarray.Dataset) -> Figure:
     loss = result["loss"]
     loss = loss.expand_dims([axis for axis in ("workers", "merge_every") if axis not in loss.dims])
     workers = loss["workers"].values
-    figure, axes = _chart("Sharing one reader's steps", "workers", "loss, mean over runs")
+    figure, axes = _chart("Sharing one reader's steps", "workers", f"loss, mean of {counted(loss.sizes['run'], 'run')}")
     for every, colour in zip(loss["merge_every"].values, cycle(COLOURS), strict=False):
         means, _, _, lost = bootstrap(loss.sel(merge_every=every).transpose("workers", "run").values).T
         axes.plot(
@@ -122,7 +189,7 @@ def _principal_plane(points: Array) -> tuple[Array, Array]:
 
 def plot_trajectories(snapshots: ArrayLike, labels: Sequence[str] | None = None) -> Figure:
     """`result.snapshots` in the plane of their first two principal components. Runs with one label share a colour."""
-    paths = np.asarray(snapshots, np.float64)
+    paths = _convert.numbers(snapshots, "snapshots").astype(np.float64, copy=False)
     if paths.ndim != 3 or (labels is not None and len(labels) != len(paths)):
         raise ValueError(f"snapshots has shape {paths.shape}, but must be (runs, snapshots, P), with one label a run")
     is_finite = np.asarray(np.isfinite(paths).all(axis=2))
@@ -135,7 +202,7 @@ def plot_trajectories(snapshots: ArrayLike, labels: Sequence[str] | None = None)
     figure, axes = _chart(
         "Trajectories" + (f" ({lost} diverged)" if lost else ""), next(axis_labels), next(axis_labels)
     )
-    names = [""] * len(paths) if labels is None else _names(labels)
+    names = [""] * len(paths) if labels is None else [printable(str(label)) for label in labels]
     colours, lines = dict(zip(dict.fromkeys(names), cycle(COLOURS), strict=False)), {}
     for path, name in zip(places, names, strict=True):
         (lines[name],) = axes.plot(*path.T, "o-", markevery=[-1], color=colours[name], linewidth=1)

@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 
 from .. import _convert, _native
 from .._convert import Array
-from .._data import Dataset
 from .._network import MLP
 from .._queries import evaluate
+from .arguments import run_weights
+from .shelf import AnyBook, as_book
+from .sums import exact_product
 
 if TYPE_CHECKING:
     import xarray
@@ -45,7 +47,7 @@ def align(net: MLP, weights: ArrayLike, to: ArrayLike) -> Array:
 
     This is weight matching (Ainsworth et al. 2023): each layer's assignment is solved in turn until none changes.
     """
-    rows, targets = np.broadcast_arrays(_convert.matrix(weights, "weights", "P"), _convert.matrix(to, "to", "P"))
+    rows, targets = np.broadcast_arrays(*run_weights(net, weights=weights, to=to))
     aligned = rows.copy()
     for row, target in zip(aligned, targets, strict=True):
         if not (np.isfinite(row).all() and np.isfinite(target).all()):
@@ -70,7 +72,7 @@ def _match_layer(ours: dict[str, Array], theirs: dict[str, Array], layer: int) -
             *([] if bias is None else [bias[:, np.newaxis]]),
         ]
 
-    likeness = np.hstack(by_unit(theirs), dtype=np.float64) @ np.hstack(by_unit(ours), dtype=np.float64).T
+    likeness = exact_product(np.hstack(by_unit(theirs)), np.hstack(by_unit(ours)))
     places, units = linear_sum_assignment(likeness, maximize=True)
     if likeness[places, units].sum() <= np.trace(likeness):
         return False
@@ -80,7 +82,7 @@ def _match_layer(ours: dict[str, Array], theirs: dict[str, Array], layer: int) -
 
 
 def barrier(
-    net: MLP, first: ArrayLike, second: ArrayLike, data: Dataset, *, points: int = 11, aligned: bool = False
+    net: MLP, first: ArrayLike, second: ArrayLike, data: AnyBook, *, points: int = 11, aligned: bool = False
 ) -> xarray.Dataset:
     """The `loss` along the line between pairs of runs, and the `barrier`: its highest rise above its own chord.
 
@@ -88,8 +90,8 @@ def barrier(
     """
     import xarray  # noqa: PLC0415
 
-    start = _convert.matrix(first, "first", "P")
-    end = align(net, second, start) if aligned else _convert.matrix(second, "second", "P")
+    start, end = run_weights(net, first=first, second=second)
+    end, data = align(net, end, start) if aligned else end, as_book(data, "data")
     fractions = np.linspace(0, 1, _convert.integer(points, "points", 3))
     loss = np.stack(
         [evaluate(net, (1 - share) * start + share * end, data).loss for share in fractions.tolist()], axis=1
@@ -107,7 +109,7 @@ def split_variance(values: ArrayLike) -> xarray.Dataset:
     """
     import xarray  # noqa: PLC0415
 
-    grid = _convert.numbers(values, "values").astype(np.float64)
+    grid = _convert.numbers(values, "values").astype(np.float64, order="C")  # the layout sets the order of sums
     if grid.ndim < 2 or min(grid.shape[:2]) < 2:
         raise ValueError(f"values has shape {grid.shape}, but must be (inits, orders, ...) with at least two of each")
     inits, orders = grid.shape[:2]

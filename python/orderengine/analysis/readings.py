@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -20,6 +21,8 @@ from .._train import train
 from .shelf import Shelf
 
 Reading: TypeAlias = tuple[int, ...]  # book numbers, in turn
+
+THEN = " → "  # between the books in the label of an order
 
 
 def require_shared(optimizer: Optimizer) -> Optimizer:
@@ -41,13 +44,44 @@ def choose_readings(books: int, most: int, seed: int) -> list[Reading]:
     return list(chosen)
 
 
-def prefixes_of(readings: Iterable[Reading]) -> list[list[Reading]]:
-    """The distinct prefixes of each length, from 1 up."""
-    found = sorted(
-        {reading[:length] for reading in readings for length in range(1, len(reading) + 1)},
-        key=lambda one: (len(one), one),
-    )
-    return [list(level) for _, level in itertools.groupby(found, len)]
+def books_of(order: object, names: Iterable[object]) -> list[str]:
+    """The names in the label of an order. They may hold an arrow themselves."""
+    known = "|".join(map(re.escape, sorted(map(str, names), key=len, reverse=True)))
+    return re.findall(f"({known}|.+?){THEN}", f"{order}{THEN}", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Level:
+    """The distinct prefixes of one length, in rising order.
+
+    Attributes:
+        parents: Each one's place in the level before.
+        books: Each one's last book.
+        of_reading: Each reading's place in this level.
+    """
+
+    parents: Array
+    books: Array
+    of_reading: Array
+
+
+def prefix_tree(readings: Sequence[Reading]) -> list[Level]:
+    """A level for each length from 1 up. The first has every book, whether or not a reading starts with it."""
+    first, *later = np.transpose(readings)
+    count = len(readings[0])
+    levels = [Level(np.zeros(count, int), np.arange(count), first)]
+    for books in later:
+        prefixes, of_reading = np.unique(levels[-1].of_reading * count + books, return_inverse=True)
+        levels.append(Level(prefixes // count, prefixes % count, of_reading))
+    return levels
+
+
+@dataclass(frozen=True)
+class Reached:
+    """Where some prefixes have led: `(prefixes, seeds, P)` weights, and what `train` goes on from."""
+
+    weights: Array
+    init: State | Array
 
 
 @dataclass(frozen=True)
@@ -61,24 +95,26 @@ class Reader:
     settings: dict[str, Any]
     next_progress: Callable[[float], Callable[[float], object]]  # for a call that reads so many books, a seed
 
-    def read(self, readings: Iterable[Reading], start: Array, seeds: Array) -> Iterator[tuple[list[Reading], Array]]:
-        """Yields the prefixes of each length, and their `(prefixes, seeds, P)` weights."""
-        state: State | Array = start
-        parents: dict[Reading, int] = {(): 0}
-        for level in prefixes_of(readings):
-            rows = np.add.outer([parents[prefix[:-1]] * len(seeds) for prefix in level], np.arange(len(seeds))).ravel()
-            books = np.repeat([prefix[-1:] for prefix in level], len(seeds), axis=0)
-            order = orders.blocks(self.shelf.sizes, books, epochs=self.epochs, seeds=np.tile(seeds, len(level)))
-            reached = self._train(order, state[rows], len(level)).state
-            state, parents = (
-                reached if self.carries_optimizer else reached.weights,
-                {prefix: row for row, prefix in enumerate(level)},
-            )
-            yield level, reached.weights.reshape(len(level), len(seeds), -1)
+    def read_on(self, reached: Reached, parents: Array, books: Array, seeds: Array) -> Reached:
+        """Each of `parents`, a place in `reached`, reads one more book."""
+        rows = np.add.outer(parents * len(seeds), np.arange(len(seeds))).ravel()
+        sequence = np.repeat(books, len(seeds))[:, np.newaxis]
+        order = orders.blocks(self.shelf.sizes, sequence, epochs=self.epochs, seeds=np.tile(seeds, len(books)))
+        state = self._train(order, reached.init[rows], len(books)).state
+        weights = state.weights.reshape(len(books), len(seeds), -1)
+        return Reached(weights, state if self.carries_optimizer else state.weights)
+
+    def read(self, levels: Sequence[Level], start: Array, seeds: Array) -> Iterator[Reached]:
+        reached = Reached(start[np.newaxis], start)
+        for level in levels:
+            reached = self.read_on(reached, level.parents, level.books, seeds)
+            yield reached
 
     def read_as_given(self, start: Array, seeds: Array) -> Array:
-        *_, (_, weights) = self.read([tuple(range(len(self.shelf)))], start, seeds)
-        return np.asarray(weights[0])
+        reached = Reached(start[np.newaxis], start)
+        for book in range(len(self.shelf)):
+            reached = self.read_on(reached, np.array([0]), np.array([book]), seeds)
+        return np.asarray(reached.weights[0])
 
     def read_mixed(self, start: Array, seeds: Array) -> Array:
         """An optimizer that isn't carried starts afresh as often as in the other arms."""

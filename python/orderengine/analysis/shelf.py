@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import string
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _convert, _native
+from .. import _columns, _convert, _native
 from .._convert import Array
-from .._data import Dataset, data_handle
+from .._data import Dataset, data_handle, joined, matched
 from .._network import MLP, network_handle
 
 AnyBook: TypeAlias = Dataset | tuple[ArrayLike, ArrayLike]
@@ -23,32 +23,52 @@ def as_book(book: AnyBook, name: str) -> Dataset:
     if isinstance(book, Dataset):
         return book
     if not isinstance(book, tuple) or len(book) != 2:
-        raise TypeError(f"{name} must be a Dataset or a pair (x, y), got {_convert.describe(book)}")
+        raise TypeError(f"{name} must be an orderengine.Dataset or a pair (x, y), got {_convert.describe(book)}")
     try:
         return Dataset(*book)
     except (TypeError, ValueError) as error:
         raise type(error)(f"{name}: {error}") from None
 
 
-class Shelf:
-    """Books with names, which are A, B, C and so on unless a mapping gives them."""
+def target_width(book: Dataset) -> int:
+    """Labels count as one number, whether they are a vector or a column."""
+    return math.prod(book.y.shape[1:])
 
-    def __init__(self, books: Books, argument: str = "books", fewest: int = 2) -> None:
+
+def default_names(count: int) -> list[str]:
+    letters = string.ascii_uppercase
+    return list(letters[:count]) if count <= len(letters) else [f"book {index}" for index in range(count)]
+
+
+class Shelf:
+    """Books with names, which are A, B, C and so on unless a mapping gives them.
+
+    Named columns are put in the order of `like`'s, or else of the first book that names them.
+    """
+
+    def __init__(self, books: Books, argument: str = "books", fewest: int = 2, like: Dataset | None = None) -> None:
         if not isinstance(books, (Sequence, Mapping)):
             raise TypeError(f"{argument} must be a list or dict of books, got {_convert.describe(books)}")
         if len(books) < fewest:
             raise ValueError(f"{argument} has {len(books)}, but needs at least {fewest} books")
         if not isinstance(books, Mapping):
-            letters = string.ascii_uppercase if len(books) <= 26 else [f"book {index}" for index in range(len(books))]
-            books = dict(zip(letters, books, strict=False))
+            books = dict(zip(default_names(len(books)), books, strict=True))
         self.names = [str(name) for name in books]
-        self.books = [as_book(book, f"{argument}[{name!r}]") for name, book in books.items()]
+        given = [as_book(book, f"{argument}[{name!r}]") for name, book in books.items()]
+        candidates = given if like is None else [like, *given]
+        columns = _columns.leading(book.columns for book in candidates)
+        leader = next((book for book in candidates if book.columns == columns), None)
+        self.books = [
+            matched(book, book if leader is None else leader, f"{argument}[{name!r}]")
+            for name, book in zip(books, given, strict=True)
+        ]
         self.sizes = [len(book) for book in self.books]
-        shapes = [f"x {book.x.shape[1:]} and y {book.y.shape[1:]}" for book in self.books]
-        for name, shape in zip(self.names, shapes, strict=True):
-            if shape != shapes[0]:
+        for name, book in zip(self.names, self.books, strict=True):
+            first = self.books[0]
+            if (book.x.shape[1], target_width(book)) != (first.x.shape[1], target_width(first)):
+                shape, wanted = (f"x {one.x.shape[1:]} and y {one.y.shape[1:]}" for one in (book, first))
                 raise ValueError(
-                    f"an example of {argument}[{name!r}] has {shape}, but one of {self.names[0]!r} has {shapes[0]}"
+                    f"an example of {argument}[{name!r}] has {shape}, but one of {self.names[0]!r} has {wanted}"
                 )
 
     def __len__(self) -> int:
@@ -63,4 +83,4 @@ class Shelf:
 
     @cached_property
     def data(self) -> Dataset:
-        return Dataset(np.concatenate([book.x for book in self.books]), np.concatenate([book.y for book in self.books]))
+        return joined(self.books)
