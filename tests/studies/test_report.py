@@ -5,6 +5,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -13,8 +14,6 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import pytest
-from selenium import webdriver
-from selenium.webdriver.common.by import By
 
 import orderengine as oe
 from orderengine import studies
@@ -25,6 +24,7 @@ from orderengine.studies import kit
 BOOKS = ["<script>", "$x^$"]
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
     --disable-component-update --disable-sync --disable-dev-shm-usage"""
+CSS = "css selector"
 QUICK = ["study", "forgetting", "--seeds", "2"]
 
 
@@ -64,6 +64,8 @@ def everything(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
+    from selenium import webdriver  # noqa: PLC0415
+
     chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
     assert all([chromium, driver]), "these tests need chromium and chromedriver on PATH"
     options = webdriver.ChromeOptions()
@@ -99,7 +101,7 @@ def refusal(capsys, monkeypatch):
 
 
 def texts(page, selector):
-    return [element.text for element in page.find_elements(By.CSS_SELECTOR, selector)]
+    return [element.text for element in page.find_elements(CSS, selector)]
 
 
 def test_the_json_and_the_data_beside_the_page(everything):
@@ -116,8 +118,20 @@ def test_the_json_and_the_data_beside_the_page(everything):
         assert (folder / f"study-all/{name}.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_every_picture_says_what_it_shows_and_knows_what_an_accuracy_can_be(everything):
+    folder, results = everything
+    panels = [panel for name in results for panel in strict((folder / f"study-all/{name}.json").read_text())["panels"]]
+    shares = [panel for panel in panels if "accuracy" in panel["x_label"] + panel["y_label"]]
+    assert len(shares) == 5
+    assert all(panel["within"] == [0, 1] for panel in shares)
+    images = re.findall('base64,([^"]*)', (folder / "study-all/report.html").read_text(encoding="utf-8"))
+    assert len(images) == len(panels)
+    assert all(b"Means of 2 seeds" in base64.b64decode(image) for image in images)
+
+
+@pytest.mark.system
 def test_the_answer_comes_first_and_the_limits_last(page, everything):
-    sections = [section.get_attribute("id") for section in page.find_elements(By.TAG_NAME, "section")]
+    sections = [section.get_attribute("id") for section in page.find_elements(CSS, "section")]
     assert sections == ["answer", *(f"study-{name}" for name in studies.NAMES), "limits"]
     assert texts(page, "#answer .verdict") == [result["verdict"] for result in everything[1].values()]
     for name, result in everything[1].items():
@@ -125,12 +139,13 @@ def test_the_answer_comes_first_and_the_limits_last(page, everything):
         assert texts(page, f"#study-{name} p .verdict") == [result["verdict"]]
         assert texts(page, f"#study-{name} code") == [result["command"]]
         assert texts(page, f"#study-{name} img")
-    page.find_element(By.PARTIAL_LINK_TEXT, "not too regularly").click()
+    page.find_element("partial link text", "not too regularly").click()
     assert (
         abs(page.execute_script("return document.querySelector('#study-regularity').getBoundingClientRect().top")) < 2
     )
 
 
+@pytest.mark.system
 def test_the_page_needs_nothing_else(page):
     links = """return [...document.querySelectorAll('[src], [href]')]
         .map(element => element.getAttribute('src') ?? element.getAttribute('href'))"""
@@ -140,6 +155,7 @@ def test_the_page_needs_nothing_else(page):
 
 
 @pytest.mark.parametrize("width", [1280, 340])
+@pytest.mark.system
 def test_the_page_fits_the_screen(page, width):
     metrics = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
     page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
@@ -150,11 +166,12 @@ def test_the_page_fits_the_screen(page, width):
     assert all(natural > 0 and shown > 280 for natural, shown in images)
 
 
+@pytest.mark.system
 def test_the_names_of_books_stay_text(page):
-    assert not page.find_elements(By.TAG_NAME, "script")
+    assert not page.find_elements(CSS, "script")
     assert "The books are <script> and $x^$." in texts(page, "#answer")[0]
     assert shlex.split(texts(page, "#study-books code")[0])[-2:] == BOOKS
-    for image in page.find_elements(By.CSS_SELECTOR, "#study-books img"):
+    for image in page.find_elements(CSS, "#study-books img"):
         svg = base64.b64decode(image.get_attribute("src").partition(",")[2]).decode()
         assert "<script" not in svg
         assert "A: &lt;script&gt;" in svg
@@ -189,6 +206,7 @@ def test_a_shell_gets_awkward_names_back():
         (1, np.nan, "These runs don't settle"),
     ],
 )
+@pytest.mark.system
 def test_the_short_answer_follows_the_verdicts(browser, random, trained, opening):
     costs = {"random_added": random, "trained_added": trained}
     figures = {name: kit.Measure(name, [cost] * 3, above=0) for name, cost in costs.items()}
@@ -200,6 +218,7 @@ def test_the_short_answer_follows_the_verdicts(browser, random, trained, opening
     assert (tally == "Of the 2 claims tested, 2 hold.") == (random == trained == 1)
 
 
+@pytest.mark.system
 def test_the_page_shows_what_went_wrong(browser):
     figures = {
         "failed": kit.Measure("Gain", [0, 0, 0], above=1),
@@ -219,7 +238,7 @@ def test_the_page_shows_what_went_wrong(browser):
     ]
     assert texts(browser, ".lost") == ["1 of 3 seeds lost"]
     assert "of which 1 diverged" in texts(browser, ".study")[0]
-    for image in browser.find_elements(By.TAG_NAME, "img"):
+    for image in browser.find_elements(CSS, "img"):
         assert b"1 lost" in base64.b64decode(image.get_attribute("src").partition(",")[2])
     assert strict(Path("out/mine.json").read_text())["per_seed"]["lost"] == [1, 3, None]
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .. import _convert
+from ..analysis.shelf import as_book
 from . import batch_size, books, commutator, curriculum, forgetting, grokking, order, regularity
 from ._folder import check_folder
 from ._report import file_names, write_report
@@ -49,6 +50,8 @@ def run(
     options = {key: value for key, value in options.items() if value is not None}
     if "seeds" in options:
         options["seeds"] = _convert.integer(options["seeds"], "seeds", 1)
+    if "data" in options:
+        options["data"] = as_book(options["data"], "data")
     if "pair" in options and (not isinstance(options["pair"], (list, tuple)) or len(options["pair"]) != 2):
         raise ValueError(f"pair must be two Datasets, got {_convert.describe(options['pair'])}")
     known = {study: inspect.signature(_STUDIES[study]).parameters for study in NAMES if name in ("all", study)}

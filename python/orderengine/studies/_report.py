@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import dataclasses
 import io
 import json
 import os
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .. import ARITHMETIC_VERSION, __version__
+from ..analysis.intervals import samples_of
 from ._answer import QUESTION, short_answer
 from ._folder import write_files
 from .kit import Outcome
@@ -83,8 +83,8 @@ def _image(panel: Panel) -> str:
 def _data(outcome: Outcome) -> dict[str, Any]:
     return outcome.as_json() | {
         "method": outcome.method,
-        "per_seed": {name: _plain(np.asarray(measure.values)) for name, measure in outcome.figures.items()},
-        "panels": [_plain(dataclasses.asdict(panel)) for panel in outcome.panels],
+        "per_seed": {name: _plain(measure.values) for name, measure in outcome.figures.items()},
+        "panels": [_plain(vars(panel)) for panel in outcome.panels],
         "engine": {"version": __version__, "arithmetic_version": ARITHMETIC_VERSION},
     }
 
@@ -93,9 +93,10 @@ def _plain(value: Any) -> Any:
     """Lists for arrays, and None for what isn't finite."""
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
-    array = np.asarray(value)
-    return (
-        np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()
-        if array.dtype.kind == "f"
-        else array.tolist()
-    )
+    try:
+        array = samples_of(value, "values")
+    except TypeError:  # words
+        return np.asarray(value).tolist()
+    if isinstance(value, bool) or getattr(value, "dtype", None) == np.dtype(bool):
+        return array.astype(bool).tolist()
+    return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()

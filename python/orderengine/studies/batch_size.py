@@ -105,6 +105,7 @@ def study(
                 {"measured": steps, "perfect scaling": np.outer(sizes[0] / sizes, steps[0])},
                 log_x=True,
                 log_y=True,
+                within=(0, np.inf),
             ),
             kit.Rows(
                 "What does each increase return?",

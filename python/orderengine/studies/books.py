@@ -91,6 +91,7 @@ def study(
                 "how the books are read",
                 list(ARMS.values()),
                 series,
+                within=(0, np.inf),
             )
         )
 

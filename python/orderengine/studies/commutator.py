@@ -16,9 +16,9 @@ A, B = 0, 1
 
 def study(*, seeds: int = 12, lr: float = 1e-3, pair: tuple[oe.Dataset, oe.Dataset] | None = None) -> kit.Outcome:
     """`pair` is two books of labelled examples; by default threes and eights. `lr` is the smallest rate tried."""
-    source, pair = ("threes and eights", kit.threes_and_eights()) if pair is None else ("your books", pair)
-    net = kit.classifier(kit.join(pair), [32], "tanh")
-    books = [kit.hold_out(book, BOOK_SIZE)[0] for book in pair]
+    source, given = ("threes and eights", kit.threes_and_eights()) if pair is None else ("your books", kit.match(pair))
+    net = kit.classifier(kit.join(given), [32], "tanh")
+    books = [kit.hold_out(book, BOOK_SIZE)[0] for book in given]
     data, start = kit.join(books), net.init(range(seeds)).astype(np.float64)
     bracket = oe.bracket(net, start, books[A], books[B])
     has_diverged: list[bool] = []
@@ -86,6 +86,7 @@ def study(*, seeds: int = 12, lr: float = 1e-3, pair: tuple[oe.Dataset, oe.Datas
                 lengths,
                 log_x=lr > 0,
                 log_y=True,
+                within=(0, np.inf),
             ),
             kit.Grid(
                 "Where does the bracket stop predicting?",

@@ -46,10 +46,10 @@ def study(*, seeds: int = 32, lr: float = 0.2, signs: int = 8) -> kit.Outcome:
 
     figures = {
         "first_over_last": kit.Measure(
-            "Accuracy with sparse first, minus sparse last", final["first"] - final["last"], above=0.05
+            "Accuracy with sparse first, minus sparse last", final["first"] - final["last"], above=0.05, within=(-1, 1)
         ),
         "first_over_shuffled": kit.Measure(
-            "Sparse first, minus shuffled in", final["first"] - final["shuffled"], above=0.05
+            "Sparse first, minus shuffled in", final["first"] - final["shuffled"], above=0.05, within=(-1, 1)
         ),
         "needed": kit.Measure(
             "Accuracy when shuffled in (near chance, if first is a must)",
@@ -78,6 +78,7 @@ def study(*, seeds: int = 32, lr: float = 0.2, signs: int = 8) -> kit.Outcome:
                 "held-out accuracy",
                 results[0].steps,
                 {LABELS[arm]: curve for arm, curve in curves.items()},
+                within=(0, 1),
             ),
             kit.Rows(
                 "Where does each order end?",
@@ -85,6 +86,7 @@ def study(*, seeds: int = 32, lr: float = 0.2, signs: int = 8) -> kit.Outcome:
                 "place of the sparse examples",
                 list(LABELS.values()),
                 {"": list(final.values())},
+                within=(0, 1),
             ),
         ],
         runs=seeds * len(orders),

@@ -14,9 +14,11 @@ EXPECTED = {"100": 0.50, "25": 0.54, "10": 0.89, "1": 0.95, "shuffled": 0.94}
 
 def study(*, seeds: int = 100, lr: float = 0.05, pair: tuple[oe.Dataset, oe.Dataset] | None = None) -> kit.Outcome:
     """`pair` is two books of more than 100 labelled examples; by default threes and eights."""
-    source, pair = ("threes (A) and eights (B)", kit.threes_and_eights()) if pair is None else ("your books", pair)
-    net = kit.classifier(kit.join(pair), [32, 32])
-    books, tests = zip(*(kit.hold_out(book, BOOK_SIZE) for book in pair), strict=True)
+    source, given = (
+        ("threes (A) and eights (B)", kit.threes_and_eights()) if pair is None else ("your books", kit.match(pair))
+    )
+    net = kit.classifier(kit.join(given), [32, 32])
+    books, tests = zip(*(kit.hold_out(book, BOOK_SIZE) for book in given), strict=True)
     data, start = kit.join(books), net.init(range(seeds))
     orders = {str(block): oe.orders.alternating([BOOK_SIZE] * 2, block, seeds=range(seeds)) for block in BLOCKS}
     orders["shuffled"] = oe.orders.shuffled(len(data), seeds=range(seeds))
@@ -28,7 +30,7 @@ def study(*, seeds: int = 100, lr: float = 0.05, pair: tuple[oe.Dataset, oe.Data
     figures = {
         "a_after_b": kit.Measure("Accuracy on A after 100 As and then 100 Bs", on_a[0], below=0.1, within=(0, 1)),
         "alternating_gain": kit.Measure(
-            "Accuracy with strict turns, minus two blocks", accuracy["1"] - accuracy["100"], above=0.1
+            "Accuracy with strict turns, minus two blocks", accuracy["1"] - accuracy["100"], above=0.1, within=(-1, 1)
         ),
         "learned": kit.Measure("Accuracy with a shuffle", accuracy["shuffled"], above=0.7, control=True, within=(0, 1)),
         "b_after_b": kit.Measure("Accuracy on B after 100 As and then 100 Bs", on_b[0], within=(0, 1)),
@@ -52,6 +54,7 @@ def study(*, seeds: int = 100, lr: float = 0.05, pair: tuple[oe.Dataset, oe.Data
                 "examples in a block",
                 list(orders),
                 {"both books": list(accuracy.values()), "on A": on_a, "on B": on_b},
+                within=(0, 1),
             )
         ],
         runs=seeds * len(orders),

@@ -66,6 +66,7 @@ def study(*, seeds: int = 12, lr: float = 3e-3) -> kit.Outcome:
             "Distance between book 2's deltas: across grokking, over the control's",
             apart[0] / np.where(apart[1] == 0, 1, apart[1]),
             above=1.1,
+            within=(0, np.inf),
         ),
         "gain": kit.Measure(
             "Rise in accuracy after book 2: across grokking, minus the control's", gain[0] - gain[1], above=0.1
@@ -78,8 +79,8 @@ def study(*, seeds: int = 12, lr: float = 3e-3) -> kit.Outcome:
             within=(0, 1),
         ),
         "grokked": kit.Measure("After: held-out accuracy", unseen[after], above=0.9, control=True, within=(0, 1)),
-        "cosine": kit.Measure("Cosine of book 2's deltas, before and after grokking", cosine[0]),
-        "control_cosine": kit.Measure("The same, after and later", cosine[1]),
+        "cosine": kit.Measure("Cosine of book 2's deltas, before and after grokking", cosine[0], within=(-1, 1)),
+        "control_cosine": kit.Measure("The same, after and later", cosine[1], within=(-1, 1)),
         "accuracy_before": kit.Measure(
             "Held-out accuracy after book 2, read before grokking", accuracy[0], within=(0, 1)
         ),
@@ -107,6 +108,7 @@ def study(*, seeds: int = 12, lr: float = 3e-3) -> kit.Outcome:
                 steps,
                 {"book 1": seen, "held out": unseen},
                 marks=BRANCHES,
+                within=(0, 1),
             ),
             kit.Rows(
                 "Does book 2 teach the same?",
@@ -114,6 +116,7 @@ def study(*, seeds: int = 12, lr: float = 3e-3) -> kit.Outcome:
                 "readers compared",
                 ["before\nand after", "after and\nlater\n(control)"],
                 {"": apart},
+                within=(0, np.inf),
             ),
         ],
         runs=seeds * len(branches),

@@ -71,10 +71,20 @@ def study(*, seeds: int = 16, lr: float = 0.05, data: oe.Dataset | None = None) 
         figures=figures,
         panels=[
             kit.Rows(
-                "How far apart do two runs end?", "distance / delta's length", "what differs", COMPARED, {"": distance}
+                "How far apart do two runs end?",
+                "distance / delta's length",
+                "what differs",
+                COMPARED,
+                {"": distance},
+                within=SIZE,
             ),
             kit.Rows(
-                "Do they answer alike?", "share of answers that differ", "what differs", COMPARED, {"": disagreement}
+                "Do they answer alike?",
+                "share of answers that differ",
+                "what differs",
+                COMPARED,
+                {"": disagreement},
+                within=(0, 1),
             ),
             kit.Curves(
                 "Is there a ridge between them?",
@@ -82,6 +92,7 @@ def study(*, seeds: int = 16, lr: float = 0.05, data: oe.Dataset | None = None) 
                 "held-out loss (nats)",
                 lines[0]["fraction"].values,
                 {"two orders": lines[0]["loss"].values.T, "two starts": lines[1]["loss"].values.T},
+                within=SIZE,
             ),
             kit.Rows(
                 "Where does the variance come from?",

@@ -23,9 +23,9 @@ def study(
     curvatures: tuple[float, float] = (1.8, 0.2),
 ) -> kit.Outcome:
     """`pair` is the classifier's two books, as in `forgetting`. `curvatures` are those of the two quadratic books."""
-    source, pair = ("threes and eights", kit.threes_and_eights()) if pair is None else ("your books", pair)
-    net = kit.classifier(kit.join(pair), [32, 32])
-    books, tests = zip(*(kit.hold_out(book, BOOK_SIZE) for book in pair), strict=True)
+    source, given = ("threes and eights", kit.threes_and_eights()) if pair is None else ("your books", kit.match(pair))
+    net = kit.classifier(kit.join(given), [32, 32])
+    books, tests = zip(*(kit.hold_out(book, BOOK_SIZE) for book in given), strict=True)
     data, test, start = kit.join(books), kit.join(tests), net.init(range(seeds))
     orders = (
         oe.orders.alternating([BOOK_SIZE] * 2, seeds=range(seeds)),
@@ -39,10 +39,10 @@ def study(
     at = f"at momentum {MOMENTA[TESTED]}"
     figures = {
         "shuffle_gain": kit.Measure(
-            "Classifier's accuracy shuffled, minus strict ABAB", accuracy[1] - accuracy[0], above=0.01
+            "Classifier's accuracy shuffled, minus strict ABAB", accuracy[1] - accuracy[0], above=0.01, within=(-1, 1)
         ),
         "resonant_blocks": kit.Measure(
-            f"Block lengths that blow up the quadratic {at}", regular.sum(axis=0), above=0.5
+            f"Block lengths that blow up the quadratic {at}", regular.sum(axis=0), above=0.5, within=(0, len(BLOCKS))
         ),
         "learned": kit.Measure("Classifier's accuracy shuffled", accuracy[1], above=0.7, control=True, within=(0, 1)),
         "shuffled_blow_ups": kit.Measure(
@@ -75,6 +75,7 @@ def study(
                 "order",
                 ["strict\nABAB", "shuffled\n(control)"],
                 {"": accuracy},
+                within=(0, 1),
             ),
             kit.Grid(
                 "Where does momentum resonate?",

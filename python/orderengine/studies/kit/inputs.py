@@ -12,7 +12,7 @@ from ... import _convert
 from ..._data import Dataset
 from ..._network import MLP
 from ..._text import drawable, printable
-from ...analysis.shelf import Shelf
+from ...analysis.shelf import AnyBook, Shelf, as_book, target_width
 from ...inputs.books import read_book
 from ...inputs.characters import BATCH_SIZE, character_task, characters_needed
 from ...inputs.sample_books import sample_books
@@ -33,23 +33,33 @@ def threes_and_eights() -> tuple[Dataset, Dataset]:
     return Dataset(threes, np.zeros(len(threes), int)), Dataset(eights, np.ones(len(eights), int))
 
 
-def join(books: Sequence[Dataset]) -> Dataset:
+def match(books: Sequence[AnyBook]) -> list[Dataset]:
+    """The books, with named columns in one order, so that a network trained on one can be scored on another."""
+    return Shelf(books, fewest=1).books
+
+
+def join(books: Sequence[AnyBook]) -> Dataset:
     """The books end to end, as `orders.blocks` and `orders.alternating` expect them."""
     return Shelf(books, fewest=1).data
 
 
-def hold_out(data: Dataset, keep: int) -> tuple[Dataset, Dataset]:
+def hold_out(data: AnyBook, keep: int) -> tuple[Dataset, Dataset]:
     """`keep` examples to train on and the rest, chosen at random but the same every time."""
+    data = as_book(data, "data")
     if not 0 < keep < len(data):
         raise ValueError(f"the data has {len(data)} examples, too few to train on {max(keep, 1)} and hold some out")
     kept, rest = np.split(np.random.default_rng(0).permutation(len(data)), [keep])
-    return Dataset(data.x[kept], data.y[kept]), Dataset(data.x[rest], data.y[rest])
+    parts = Dataset(data.x[kept], data.y[kept]), Dataset(data.x[rest], data.y[rest])
+    for part in parts:
+        part._names = data._names
+    return parts
 
 
-def classifier(data: Dataset, hidden: Sequence[int], activation: str = "relu") -> MLP:
+def classifier(data: AnyBook, hidden: Sequence[int], activation: str = "relu") -> MLP:
     """A network with an input for each of the data's features and an output for each of its classes."""
-    labels = _convert.instance(data, Dataset, "data", "an orderengine.Dataset(x, y)").y
-    if labels.ndim != 1 or labels.min() < 0 or labels.max() < 1 or np.mod(labels, 1, dtype=np.float64).any():
+    data = as_book(data, "data")
+    labels = data.y
+    if target_width(data) != 1 or labels.min() < 0 or labels.max() < 1 or np.mod(labels, 1, dtype=np.float64).any():
         raise ValueError("the data's y must be class labels 0, 1 and so on, one for each example, with two or more")
     return MLP([data.x.shape[1], *hidden, int(labels.max()) + 1], activation=activation)
 

@@ -10,7 +10,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...analysis.intervals import Estimate, estimate
+from ..._convert import Array
+from ...analysis.intervals import Estimate, estimate, samples_of
 
 Verdict = Literal["holds", "holds in part", "doesn't hold", "unclear"]
 Answer = Literal["yes", "no", "undecided"]
@@ -39,16 +40,20 @@ class Measure:
     expected: float | None = None
 
     def __post_init__(self) -> None:
-        if np.ndim(self.values) != 1:
-            raise ValueError(f"{self.label!r} has values of shape {np.shape(self.values)}, but needs one for each seed")
+        if self._samples.ndim != 1:
+            raise ValueError(f"{self.label!r} has values of shape {self._samples.shape}, but needs one for each seed")
         if self.above is not None and self.below is not None:
             raise ValueError(f"{self.label!r} has both above and below, but a check has one limit")
         if self.control and self.above is None and self.below is None:
             raise ValueError(f"{self.label!r} is a control, so it needs a limit: above or below")
 
     @cached_property
+    def _samples(self) -> Array:
+        return samples_of(self.values, repr(self.label))
+
+    @cached_property
     def _estimate(self) -> Estimate:
-        return estimate(self.values)
+        return estimate(self._samples)
 
     @property
     def mean(self) -> float | None:
@@ -89,7 +94,7 @@ class Measure:
     def __format__(self, sign: str) -> str:
         """The mean for use in a sentence, with the seeds that it leaves out. `f"{measure:+}"` shows its sign."""
         mean = "no result" if self.mean is None else (sign if self.mean >= 0 else "") + rounded(self.mean)
-        return f"{mean} ({self.lost} of {np.size(self.values)} seeds lost)" if self.lost else mean
+        return f"{mean} ({self.lost} of {len(self._samples)} seeds lost)" if self.lost else mean
 
 
 def rounded(value: float) -> str:

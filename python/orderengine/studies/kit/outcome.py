@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from .measures import Measure, Verdict, judge
 from .panels import Panel, draw
 
@@ -51,7 +49,7 @@ class Outcome:
 
     @property
     def seeds(self) -> int:
-        return max((np.size(measure.values) for measure in self.figures.values()), default=0)
+        return max((len(measure._samples) for measure in self.figures.values()), default=0)
 
     def plot(self) -> Figure:
         """The panels, side by side."""

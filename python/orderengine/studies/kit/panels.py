@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass
 from itertools import cycle
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ...analysis.intervals import estimate
-from ...analysis.plots import COLOURS
+from ..._text import counted
+from ...analysis.intervals import estimate, samples_of
+from ...analysis.plots import COLOURS, spread_note
 from .measures import rounded
 
 if TYPE_CHECKING:
@@ -23,23 +24,35 @@ _PANEL_INCHES = (4.8, 3.8)
 _INK = "#222222"
 _MOST_MARKED = 12
 _LEGEND_WIDTH = 62
+_ANY = (-np.inf, np.inf)
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A point for each of `rows`. Each series is `(rows, seeds)`, and the first one's means are written out."""
+    """A point for each of `rows`. Each series is `(rows, seeds)`, and the first one's means are written out.
+
+    `within` is the least and the most that the quantity can be, where the whiskers are cut off.
+    """
 
     title: str
     x_label: str
     y_label: str
     rows: Sequence[str]
     series: Mapping[str, ArrayLike]
+    _: KW_ONLY
+    within: tuple[float, float] = _ANY
+
+    def __post_init__(self) -> None:
+        self._note()  # checks the shapes
+
+    def _note(self) -> str:
+        return _spread(_seeds(self.title, self.series, rows=len(self.rows)), "whiskers")
 
     def _draw(self, axes: Axes) -> None:
         places = np.arange(len(self.rows))
         colours = cycle([_INK, *COLOURS] if len(self.series) > 1 else COLOURS)
         for index, (label, values) in enumerate(self.series.items()):
-            mean, low, high, lost = _summary(values)
+            mean, low, high, lost = _summary(values, self.within)
             offset = 0.24 * ((index + 1) // 2) * (-1) ** index
             colour, marker, size = next(colours), "o^vsD"[index % 5], 4 if index else 6
             reach = np.stack([mean - low, high - mean])
@@ -62,7 +75,7 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """A line for each series, which is `(len(x), seeds)`. `marks` names places along x."""
+    """A line for each series, which is `(len(x), seeds)`. `marks` names places along x; `within` is as for `Rows`."""
 
     title: str
     x_label: str
@@ -73,12 +86,27 @@ class Curves:
     log_x: bool = False
     log_y: bool = False
     marks: Mapping[str, float] | None = None
+    within: tuple[float, float] = _ANY
+
+    def __post_init__(self) -> None:
+        self._note()  # checks the shapes
+
+    @property
+    def _places(self) -> NDArray[Any]:
+        """Numbers, or else the words or dates that Matplotlib can put along an axis."""
+        try:
+            return samples_of(self.x, "x")
+        except TypeError:
+            return np.asarray(self.x)
+
+    def _note(self) -> str:
+        return _spread(_seeds(self.title, self.series, x=len(self._places)), "bands")
 
     def _draw(self, axes: Axes) -> None:
-        x, is_positive = np.asarray(self.x), False
+        x, is_positive = self._places, False
         looks = zip(cycle(COLOURS), cycle(["-", "--", "-.", ":"]), cycle("os^D"))
         for (label, values), (colour, dashes, marker) in zip(self.series.items(), looks, strict=False):
-            mean, low, high, lost = _summary(values)
+            mean, low, high, lost = _summary(values, self.within)
             is_positive |= bool((mean > 0).any())
             note = f" (up to {lost.max():.0f} lost)" if lost.any() else ""
             shown = marker if len(x) <= _MOST_MARKED else ""
@@ -113,6 +141,13 @@ class Grid:
     rows: Sequence[str]
     colour_label: str
     values: ArrayLike
+
+    def __post_init__(self) -> None:
+        self._note()  # checks the shapes
+
+    def _note(self) -> str:
+        (seeds,) = _seeds(self.title, {"values": self.values}, rows=len(self.rows), columns=len(self.columns))
+        return f"Means of {counted(seeds, 'seed')}" if seeds > 1 else "One seed"
 
     def _draw(self, axes: Axes) -> None:
         mean, _, _, lost = _summary(self.values)
@@ -158,6 +193,7 @@ def draw(panels: Sequence[Panel]) -> Figure:
             axes = part.subplots()
             part.suptitle(panel.title, fontsize=11, fontweight="bold")
             axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
+            axes.set_title(panel._note(), fontsize=8.5, color="#555555")
             panel._draw(axes)
             if labels := axes.get_legend_handles_labels()[1]:
                 per_row = _labels_a_row(labels)
@@ -170,14 +206,37 @@ def _labels_a_row(labels: Sequence[str]) -> int:
     return len(labels) if sum(widths) <= _LEGEND_WIDTH else 2 if 2 * max(widths) <= _LEGEND_WIDTH else 1
 
 
-def _summary(values: ArrayLike) -> NDArray[np.float64]:
+def _seeds(title: str, series: Mapping[str, ArrayLike], **sizes: int) -> list[int]:
+    """The counts of seeds among the series, rising. It refuses a series that doesn't fit its labels."""
+    counts = set()
+    for label, values in series.items():
+        name = f"{label!r} in {title!r}" if label else repr(title)
+        shape = samples_of(values, name).shape
+        if shape[:-1] != tuple(sizes.values()):
+            wanted = ", ".join(f"{size} for {axis}" for axis, size in sizes.items())
+            raise ValueError(f"{name} has shape {shape}, but must be ({wanted}, seeds)")
+        counts.add(shape[-1])
+    return sorted(counts)
+
+
+def _spread(seeds: Sequence[int], marks: str) -> str:
+    """One column is a line to compare with, beside series that have seeds."""
+    counts = [count for count in seeds if count > 1] or seeds
+    note = spread_note(counts[-1], marks, "t") if counts else ""
+    return note.replace(" of ", f" of {counts[0]:,} to ", 1) if len(counts) > 1 else note
+
+
+def _summary(values: ArrayLike, within: tuple[float, float] = _ANY) -> NDArray[np.float64]:
     """The mean, the interval's ends and the count of lost seeds, along a new first axis."""
 
     def row(samples: NDArray[np.float64]) -> NDArray[np.float64]:
         found = estimate(samples)
         return np.array([found.mean, *(found.interval or (None, None)), found.diverged], np.float64)
 
-    return np.moveaxis(np.apply_along_axis(row, -1, np.asarray(values, np.float64)), -1, 0)
+    mean, low, high, lost = np.moveaxis(np.apply_along_axis(row, -1, samples_of(values, "values")), -1, 0)
+    return np.stack(
+        [mean, np.minimum(mean, np.maximum(low, within[0])), np.maximum(mean, np.minimum(high, within[1])), lost]
+    )
 
 
 def _written(mean: float, lost: float) -> str:
