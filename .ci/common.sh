@@ -59,8 +59,9 @@ emulated_cuda_tests() { # [PYTEST OPTION...]
 
 tidy() { # NAME CHECKS [CMAKE OPTION...]
   use_venv lint
-  configure "$1" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DORDERENGINE_PYTHON=ON -DORDERENGINE_OMIT_ISAS=avx512 \
-    -DPython_EXECUTABLE="$PWD/.venv/bin/python" -Dpybind11_DIR="$(python -m pybind11 --cmakedir)" "${@:3}"
+  configure "$1" -DCMAKE_BUILD_TYPE=None -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DORDERENGINE_PYTHON=ON \
+    -DORDERENGINE_OMIT_ISAS=avx512 -DPython_EXECUTABLE="$PWD/.venv/bin/python" \
+    -Dpybind11_DIR="$(python -m pybind11 --cmakedir)" "${@:3}"
   python .ci/first_commands.py "build/$1/compile_commands.json" |
     xargs --delimiter='\n' --max-args=1 --max-procs="$CMAKE_BUILD_PARALLEL_LEVEL" \
       clang-tidy --quiet -p "build/$1" --checks="$2"

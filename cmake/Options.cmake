@@ -28,7 +28,7 @@ target_compile_options(orderengine_options INTERFACE "$<$<COMPILE_LANGUAGE:C,CXX
 
 # The loops that matter are unrolled by hand or need only the vectoriser; the rest of -O3 makes the build longer.
 target_compile_options(orderengine_options INTERFACE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O2>)
-set(vectorised "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fvect-cost-model=dynamic;-fpeel-loops>")
+set(vectorised "$<$<AND:$<COMPILE_LANG_AND_ID:CXX,GNU>,$<CONFIG:Release>>:-fvect-cost-model=dynamic;-fpeel-loops>")
 
 if(ORDERENGINE_SANITIZE)
   target_compile_options(orderengine_options INTERFACE

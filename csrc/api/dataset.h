@@ -8,7 +8,7 @@
 namespace oe {
 
 inline bool are_labels(const oe_array& y, const Network& net) {
-  return y.ndim == 1 && (net.loss == Loss::kCrossEntropy || (net.loss == Loss::kMse && net.outputs > 1));
+  return y.columns == 1 && net.outputs > 1 && net.loss != Loss::kBinaryCrossEntropy;
 }
 
 // A network of one output may still predict, or learn from the caller's gradient.

@@ -100,7 +100,8 @@ class Ensemble {
     const auto mask = as_plain(present);
     if (!x || !x->is_given() || !y || !gradient || !mask) return py::none();
     if (x->ndim < 2 || x->ndim > 3 || x->shape[0] != runs_)
-      x->refuse("x", with_runs("(", ", examples, features)") + " or " + with_runs("(", ", features)"));
+      x->refuse("x", with_runs("(", ", examples, features)") + " or " + with_runs("(", ", features)") +
+                         (x->ndim == 2 ? "; for one batch that all runs take, pass shared=True" : ""));
     const int axes = x->ndim - 1;
     const auto check_like_x = [&](const Plain& array, const char* name) {
       if (!array.is_given() ||

@@ -106,7 +106,7 @@ struct LaneLayer : Layer {
         input_errors[first + r] = sums[r];
       }
     };
-    [[maybe_unused]] int64_t row = first_row - 1;
+    [[maybe_unused]] int64_t row = first_row - 1;  // NOLINT(misc-const-correctness): only without updates
     for (int64_t first = 0; first < count; first += kChains) {
       if (input_errors != nullptr) pass_back(first);
       if constexpr (!std::is_same_v<Tag, NoUpdate>) {

@@ -163,11 +163,10 @@ OE_INLINE void with_constant(int value, Body body) {
 
 // One tile of any shape. A product has at most two that are not full, so all finishes share this code.
 template <class V, class Left, class Right>
-__attribute__((noinline)) void spill_tile(int first_row, int rows, int columns, int depth, Left left, Right right,
-                                          V* to) {
+__attribute__((noinline)) void spill_tile(int row, int height, int columns, int depth, Left left, Right right, V* to) {
   with_constant<kMostColumns>(columns, [&]<class Width>(Width) OE_INLINE_LAMBDA {
-    with_constant<most_rows(Width::kInt)>(rows, [&]<class Height>(Height) OE_INLINE_LAMBDA {
-      run_tiles<Height::kInt, Width::kInt>(first_row, 1, depth, left, right, Spill<V>{to});
+    with_constant<most_rows(Width::kInt)>(height, [&]<class Height>(Height) OE_INLINE_LAMBDA {
+      run_tiles<Height::kInt, Width::kInt>(row, 1, depth, left, right, Spill<V>{to});
     });
   });
 }

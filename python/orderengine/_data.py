@@ -32,7 +32,7 @@ class Dataset:
         if targets.ndim not in (1, 2):
             raise ValueError(f"y has shape {targets.shape}, but must be (n,) labels or (n, outputs) targets")
         self._y = _kept(targets, "y")
-        self._handle = _native.Dataset(self._x, without_column_axis(self._y))
+        self._handle = _native.Dataset(self._x, self._y)
         self._names = _columns.columns_of(x), _columns.columns_of(y) if _width(self._y) > 1 else None
 
     @property
@@ -66,14 +66,14 @@ def _width(y: Array) -> int:
 
 
 def without_column_axis(y: Array) -> Array:
-    """`(n, 1)` as `(n,)`, which the back ends take for labels or for one output's targets, as the network needs."""
+    """`(n, 1)` as `(n,)`, which Triton takes for labels or for one output's targets, as the network needs."""
     if y.ndim != 2 or y.shape[1] != 1:
         return y
     return y[:, 0] if isinstance(y, np.ndarray) else replace(y, shape=y.shape[:1])
 
 
 def for_triton(data: Dataset) -> Dataset:
-    """With the `y` that the native back ends see."""
+    """With a `y` that Triton reads as the native back ends do."""
     same = object.__new__(Dataset)
     vars(same).update(vars(data), _y=without_column_axis(data.y))
     return same

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -84,28 +83,16 @@ class Ensemble:
         Returns:
             Each run's mean loss before the update: NaN if it sat out or has diverged, and 0 with `output_gradient`.
         """
-        if shared is False:
-            try:  # plain arrays need no look from Python, which would take longer than a small step
-                losses = self._handle.step(x, y, output_gradient, mask)
-                if losses is not None:
-                    return losses
-            except ValueError:  # the checks are made again below, once the arrays are in shape
-                pass
-        return self._step_converted(x, y, output_gradient, mask, _convert.flag(shared, "shared"))
+        # Plain arrays need no look from Python, which would take longer than a small step.
+        losses = self._handle.step(x, y, output_gradient, mask) if shared is False else None
+        return self._step_converted(x, y, output_gradient, mask, shared) if losses is None else losses
 
     def _step_converted(self, x: Any, y: Any, output_gradient: Any, mask: Any, shared: bool) -> NDArray[np.float64]:
         x = _plain(x, "x")
         given = (("y", y), ("output_gradient", output_gradient), ("mask", mask))
         y, output_gradient, mask = (None if value is None else _plain(value, name) for name, value in given)
-        if shared:
+        if _convert.flag(shared, "shared"):
             x, y = _for_each_run(x, y, len(self))
-        elif x.ndim == 2 and len(x) != len(self):
-            raise ValueError(
-                f"x has shape {x.shape}, but must be ({len(self)}, examples, features) or ({len(self)}, features); "
-                "for one batch that all runs take, pass shared=True"
-            )
-        if y is not None and y.shape == (*x.shape[:-1], 1) and self._net.widths[-1] > 1:  # labels as a column
-            y = y[..., 0] if isinstance(y, np.ndarray) else replace(y, shape=y.shape[:-1])
         losses = self._handle.step(x, y, output_gradient, mask)
         assert losses is not None
         return losses

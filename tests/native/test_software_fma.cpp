@@ -2,9 +2,9 @@
 
 #include <cmath>
 #include <limits>
+#include <sstream>
 #include <vector>
 
-#include "core/error.h"
 #include "core/number.h"
 #include "draws.h"
 
@@ -16,7 +16,9 @@ void compare(T a, T b, T c) {
   const T expected = std::fma(a, b, c);
   const T actual = software_fma(a, b, c);
   if (std::isnan(expected) ? std::isnan(actual) : bit_cast<BitsOf<T>>(expected) == bit_cast<BitsOf<T>>(actual)) return;
-  FAIL(join(std::hexfloat, a, " * ", b, " + ", c, " is ", expected, ", not ", actual));
+  std::ostringstream text;
+  text << std::hexfloat << a << " * " << b << " + " << c << " is " << expected << ", not " << actual;
+  FAIL(text.str());
 }
 
 // A number near 2^exponent. Long rows of equal bits make ties and carries common.

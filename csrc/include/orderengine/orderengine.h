@@ -173,7 +173,7 @@ OE_API oe_status oe_net_init(const oe_net* net, const uint64_t* seeds, int64_t c
 
 typedef struct oe_dataset oe_dataset;
 
-/* x: (n, features) numbers or (n, context) token ids. y: (n) labels or (n, outputs) targets, or NULL for
+/* x: (n, features) numbers or (n, context) token ids. y: (n) or (n, 1) labels, (n, outputs) targets, or NULL for
  * oe_predict. Arrays of the training type (OE_INT32 for ids and labels) are read in place; others are converted once
  * and the copy kept in the handle. */
 OE_API oe_status oe_dataset_create(const oe_array* x, const oe_array* y, oe_dataset** data);
