@@ -38,6 +38,16 @@ def activate(z: tl.tensor, NAME: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
     elif NAME == "sigmoid":
         value = sigmoid(z)
         slope = value * (1 - value)
+    elif NAME == "gelu":
+        gate = 0.5 + 0.5 * tl.erf(z * 0.7071067811865476)
+        value, slope = z * gate, gate + z * 0.3989422804014327 * tl.exp(-0.5 * tl.minimum(z * z, 1e4))
+    elif NAME == "silu":
+        gate = sigmoid(z)
+        value = z * gate
+        slope = gate + value * (1 - gate)
+    elif NAME == "leaky_relu":
+        slope = tl.where(z > 0, 1.0, 0.01)
+        value = z * slope
     elif NAME == "square":
         value, slope = z * z, 2 * z
     else:

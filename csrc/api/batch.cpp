@@ -32,7 +32,8 @@ bool copy_if_all_fit(const Given* from, int64_t count, const Bounds& bounds, Sto
 
 template <class Stored>
 std::string expectation(const Bounds& bounds) {
-  if (bounds.noun != nullptr) return join(bounds.noun, " must be a whole number from 0 to ", bounds.highest);
+  if (bounds.noun != nullptr)
+    return join(bounds.noun, " must be a whole number from ", bounds.lowest, " to ", bounds.highest);
   if (bounds.lowest == 0) return "this loss takes probabilities from 0 to 1 as targets";
   return join("every value must be finite in float", 8 * sizeof(Stored));
 }
@@ -47,7 +48,7 @@ BatchReader<T>::BatchReader(const Network& net, int64_t runs, int64_t batch_size
       device_(device),
       stream_(stream),
       inputs_(make_room(net.vocabulary != 0 ? net.context : net.inputs)),
-      targets_(make_room(net.outputs)) {}
+      targets_(make_room(outputs_per_example(net))) {}
 
 template <class T>
 typename BatchReader<T>::Room BatchReader<T>::make_room(int64_t columns) const {
@@ -121,14 +122,21 @@ void BatchReader<T>::read_targets(const oe_batch& batch, Batch<T>& result) {
   if (y.rows != batch.x.rows) refuse(name, " has ", y.rows, " examples in all, but x has ", batch.x.rows);
   result.loss = is_gradient ? Loss::kCallers : net_.loss;
   if (!is_gradient) require_learnable_loss(net_);
-  if (!is_gradient && are_labels(y, net_)) {
-    const PerRun<int32_t> labels = read_array<int32_t>(y, name, {0, net_.outputs - 1.0, "a label"}, targets_);
+  Network scoring = net_;
+  scoring.loss = result.loss;
+  const TargetForm form = form_of(y, scoring);
+  if (form.for_each_position) result.data.position_stride = form.are_labels ? 1 : net_.outputs;
+  if (form.are_labels) {
+    const PerRun<int32_t> labels =
+        read_array<int32_t>(y, name, {form.for_each_position ? -1.0 : 0.0, net_.outputs - 1.0, "a label"}, targets_);
     result.data.labels = labels.data;
     result.data.y_stride = labels.stride;
     return;
   }
-  if (y.columns != net_.outputs)
-    refuse(name, " has ", y.columns, " values an example, but the network has ", net_.outputs, " outputs");
+  if (y.columns != net_.outputs && !form.for_each_position) {
+    refuse(name, " has ", y.columns, " values an example, but the network has ", net_.outputs, " outputs",
+           outputs_sequence(net_) ? join(" at each of ", net_.context, " positions") : "");
+  }
   const bool is_unbounded = is_gradient || net_.loss == Loss::kMse;
   const PerRun<T> targets = read_array<T>(
       y, name, is_unbounded ? Bounds{-kLargest<T>, kLargest<T>, nullptr} : Bounds{0, 1, nullptr}, targets_);

@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cstring>
 #include <new>
+#include <vector>
 
 #include "core/error.h"
 #include "core/float_mode.h"
@@ -40,6 +41,10 @@ T& required(T* pointer, const char* name) {
 // A struct's size in the first release. Specialise it for a struct that grows.
 template <class Options>
 constexpr size_t kFirstSize = sizeof(Options);
+template <>
+inline constexpr size_t kFirstSize<oe_train_options> = offsetof(oe_train_options, dropout_seeds);
+template <>
+inline constexpr size_t kFirstSize<oe_ensemble_options> = offsetof(oe_ensemble_options, dropout_seeds);
 
 // The caller's option struct, in this release's form: fields that the caller's header lacked are zero.
 template <class Options>
@@ -52,6 +57,18 @@ Options sized(const Options* given, const char* name) {
   Options whole{};
   std::memcpy(&whole, given, size);
   return whole;
+}
+
+// The same for an array of them, which lie as far apart as the caller's header has it.
+template <class Options>
+std::vector<Options> all_sized(const Options* given, int64_t count, const char* name) {
+  const size_t spacing = sized(given, name).size;
+  std::vector<Options> all;
+  for (size_t index = 0; index < static_cast<size_t>(count); ++index) {
+    all.push_back(
+        sized(reinterpret_cast<const Options*>(reinterpret_cast<const char*>(given) + index * spacing), name));
+  }
+  return all;
 }
 
 // Hands back a struct from sized(), as far as the caller's own reaches.

@@ -17,6 +17,7 @@ inline int64_t count_runs(const oe_ensemble_options& options, const Start& start
   require_between(options.runs, 0, kLargestCount, "runs");
   runs.include(start.state().weights.rows, "init");
   start.require_family_of(checked_optimizer(options.optimizer, runs));
+  checked_dropout_seeds(options.net->network, options.dropout_seeds, options.dropout_seed_count, runs);
   if (options.runs != 0 && runs.value() != 1 && runs.value() != options.runs) {
     refuse("runs is ", options.runs, ", but init or the optimizer has ", runs.value());
   }
@@ -31,29 +32,31 @@ template <class T>
 class CheckedEnsemble {
  public:
   CheckedEnsemble(const oe_ensemble_options& options, const Start& start, const Placement& placement)
-      : layers_(options.net->layers),
-        net_(options.net->network),
+      : lowered_(options.net->lowered),
+        net_(fitted_to(options.net->network, 1)),
         runs_(count_runs(options, start)),
         batch_size_(options.batch_size),
+        dropout_seeds_(options.dropout_seeds,
+                       options.dropout_seeds + (net_.program->has_dropout ? options.dropout_seed_count : 0)),
         placement_(placement),
         isa_(placement.execution.isa),
         kernel_(placement.execution.kernel),
         optimizer_(std::make_unique<OwnedOptimizer>(options.optimizer, runs_)),
         origins_(OE_FAMILY_SGD, start.type(), runs_, net_.params, 0),
         reader_(net_, runs_, batch_size_, placement.execution.device, placement.execution.stream) {
-    net_.layers = layers_.data();
     placement_.execution.isa = isa_.c_str();
     placement_.execution.kernel = kernel_.c_str();
     const OwnedState state(start.state());
     const StateIn<T> rows = Start::rows_of<T>(state);
     for (int64_t run = 0; run < runs_; ++run) set_origin(run, row_of(rows.weights, run));
-    engine_ = make_engine(optimizer_->values(), rows);
+    engine_ = make_engine(net_, optimizer_->values(), rows);
   }
 
   [[nodiscard]] oe_train_shape shape() const { return {runs_, moments(), 0, batch_size_}; }
   [[nodiscard]] oe_report report() const { return engine_->report(); }
 
   void step(const oe_batch& given, double* losses) {
+    follow_context(given.x);
     Batch<T> batch{};
     {
       const Range range(Phase::kValidation, runs_);
@@ -66,12 +69,15 @@ class CheckedEnsemble {
 
   void predict(const oe_array& x, bool per_run, void* outputs) {
     const oe_dataset data(x, nullptr);
+    follow_context(x);
     if (x.memory == OE_CUDA && x.device != placement_.execution.device)
       refuse("x is on GPU ", x.device, ", but the ensemble is not");
     if (per_run && x.rows % runs_ != 0)
       refuse("x has ", x.rows, " examples in all, but each of the ", runs_, " runs must bring the same number");
     const int64_t examples = per_run ? x.rows / runs_ : x.rows;
-    require_addressable(static_cast<double>(runs_) * static_cast<double>(examples) * net_.outputs, "the predictions");
+    require_addressable(
+        static_cast<double>(runs_) * static_cast<double>(examples) * static_cast<double>(outputs_per_example(net_)),
+        "the predictions");
     engine_->predict(data.inputs_for<T>(net_, ""), examples, per_run, static_cast<T*>(outputs));
   }
 
@@ -106,7 +112,7 @@ class CheckedEnsemble {
     if (values.rule == optimizer_->values().rule) {
       engine_->set_optimizer(values);
     } else {
-      engine_ = make_engine(values, Start::rows_of<T>(*state()));
+      engine_ = make_engine(net_, values, Start::rows_of<T>(*state()));
     }
     optimizer_ = std::move(changed);
     safe_steps_ = 0;
@@ -158,9 +164,22 @@ class CheckedEnsemble {
                                         moments());
   }
 
-  [[nodiscard]] std::unique_ptr<Ensemble<T>> make_engine(const Optimizer& optimizer, const StateIn<T>& state) const {
-    return placement_.backend.ensemble(EnsembleJob<T>{net_, optimizer, runs_, batch_size_, state},
+  [[nodiscard]] std::unique_ptr<Ensemble<T>> make_engine(const Network& net, const Optimizer& optimizer,
+                                                         const StateIn<T>& state) const {
+    const PerRun<uint64_t> seeds{dropout_seeds_.empty() ? nullptr : dropout_seeds_.data(),
+                                 dropout_seeds_.size() > 1 ? 1 : 0};
+    return placement_.backend.ensemble(EnsembleJob<T>{net, optimizer, runs_, batch_size_, state, seeds},
                                        placement_.execution);
+  }
+
+  // A network that leaves its context to the data is laid out anew when that changes.
+  void follow_context(const oe_array& x) {
+    if (net_.vocabulary == 0 || lowered_->network.context != 0 || x.columns == net_.context) return;
+    const Network net = with_context(net_, fitted_to(lowered_->network, x.columns).context);
+    BatchReader<T> reader(net, runs_, batch_size_, placement_.execution.device, placement_.execution.stream);
+    engine_ = make_engine(net, optimizer_->values(), Start::rows_of<T>(*state()));
+    reader_ = std::move(reader);
+    net_ = net;
   }
 
   void check_runs(const int64_t* runs, int64_t count, const char* name) const {
@@ -213,10 +232,11 @@ class CheckedEnsemble {
     safe_steps_ = fewest;
   }
 
-  std::vector<Layer> layers_;
+  std::shared_ptr<const Lowered> lowered_;
   Network net_;
   int64_t runs_;
   int64_t batch_size_;
+  std::vector<uint64_t> dropout_seeds_;
   Placement placement_;
   std::string isa_;
   std::string kernel_;

@@ -1,7 +1,7 @@
 #include "api/dataset.h"
 
 #include "api/boundary.h"
-#include "api/net.h"
+#include "core/loss.h"
 
 namespace oe {
 namespace {
@@ -12,14 +12,36 @@ PerRun<T> numbers(const InputArray& array, const char* owner) {
   return array.rows<T>();
 }
 
-PerRun<int32_t> ids(const InputArray& array, int count, const char* owner, const char* noun) {
-  if (!array.is_within(0, count - 1, true)) {
-    array.refuse_outside(0, count - 1, true, owner, join(noun, " must be a whole number from 0 to ", count - 1));
+PerRun<int32_t> ids(const InputArray& array, int count, const char* owner, const char* noun, bool may_skip = false) {
+  const int lowest = may_skip ? -1 : 0;
+  if (!array.is_within(lowest, count - 1, true)) {
+    array.refuse_outside(
+        lowest, count - 1, true, owner,
+        join(noun, " must be a whole number from 0 to ", count - 1, may_skip ? ", or -1 to skip the position" : ""));
   }
   return array.rows<int32_t>();
 }
 
 }  // namespace
+
+// Where the context and the outputs are equally many, integers are labels and floats are the last position's targets.
+TargetForm form_of(const oe_array& y, const Network& net) {
+  const bool takes_labels = net.outputs > 1 && (net.loss == Loss::kCrossEntropy || net.loss == Loss::kMse);
+  const bool is_sequence = outputs_sequence(net) && y.ndim == 2;
+  const bool are_floats = y.type == OE_FLOAT32 || y.type == OE_FLOAT64;
+  if (takes_labels && is_sequence && y.columns == net.context && !(are_floats && y.columns == net.outputs))
+    return {true, true};
+  return {takes_labels && y.columns == 1, is_sequence && y.columns == outputs_per_example(net)};
+}
+
+std::string target_shapes(const Network& net, const std::string& rows) {
+  const bool takes_labels = net.outputs > 1 && net.loss != Loss::kBinaryCrossEntropy;
+  std::string shapes =
+      join("(", rows, ", ", net.outputs, ") targets", takes_labels ? join(" or (", rows, ",) labels") : "");
+  if (!outputs_sequence(net)) return shapes;
+  return join("(", rows, ", ", takes_labels ? net.context : outputs_per_example(net),
+              takes_labels ? ") labels" : ") targets", " for every position, or for the last ", shapes);
+}
 
 void require_learnable_loss(const Network& net) {
   if (net.loss != Loss::kCrossEntropy || net.outputs > 1) return;
@@ -54,7 +76,7 @@ template <class T>
 oe::Data<T> oe_dataset::inputs_for(const oe::Network& net, const char* owner) const {
   using namespace oe;
   Data<T> data{};
-  data.count = x.array().rows;
+  data.count = data.scored = x.array().rows;
   const bool embeds = net.vocabulary != 0;
   const int columns = embeds ? net.context : net.inputs;
   if (x.array().columns != columns) {
@@ -79,15 +101,25 @@ oe::Data<T> oe_dataset::examples_for(const oe::Network& net, const char* owner) 
   Data<T> data = inputs_for<T>(net, owner);
   if (!y) refuse(owner, "y is missing, but a loss needs labels or targets");
   require_learnable_loss(net);
-  if (has_labels(net)) {
-    const PerRun<int32_t> labels = ids(*y, net.outputs, owner, "a label");
+  const TargetForm form = form_of(y->array(), net);
+  if (form.for_each_position) {
+    require_on_host(y->array(), "y for each position");
+    data.position_stride = form.are_labels ? 1 : net.outputs;
+    data.scored = data.count * net.context;
+  }
+  if (form.are_labels) {
+    const PerRun<int32_t> labels = ids(*y, net.outputs, owner, "a label", form.for_each_position);
     data.labels = labels.data;
     data.y_stride = labels.stride;
+    if (!y->is_within(0, net.outputs, true)) {
+      data.scored = 0;
+      for (int64_t example = 0; example < data.count; ++example) data.scored += count_scored(net, data, &example, 1);
+    }
     return data;
   }
-  if (y->array().columns != net.outputs) {
-    refuse(owner, "y has shape ", shape_of(y->array()), ", but the network needs (", data.count, ", ", net.outputs,
-           ") targets", net.loss == Loss::kBinaryCrossEntropy ? "" : join(" or (", data.count, ",) labels"));
+  if (y->array().columns != net.outputs && !form.for_each_position) {
+    refuse(owner, "y has shape ", shape_of(y->array()), ", but the network needs ",
+           target_shapes(net, join(data.count)));
   }
   if (net.loss != Loss::kMse && !y->is_within(0, 1, false)) {
     y->refuse_outside(0, 1, false, owner, "this loss takes probabilities from 0 to 1 as targets");

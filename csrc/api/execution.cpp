@@ -25,8 +25,9 @@ bool deserves_a_gpu(const Needs& needs, const Execution& execution) {
   constexpr double kOperationsPerCore = 1e10;
   constexpr double kOperationsPerCoreAndStep = 5e5;
   const double step = needs.runs * needs.operations_per_step / execution.threads;
-  return needs.is_float32 && step >= kOperationsPerCoreAndStep && step * needs.steps >= kOperationsPerCore &&
-         std::string_view(execution.kernel) == "auto" && getpid() == kLoadingProcess;
+  return needs.is_float32 && needs.beyond_mlp == nullptr && step >= kOperationsPerCoreAndStep &&
+         step * needs.steps >= kOperationsPerCore && std::string_view(execution.kernel) == "auto" &&
+         getpid() == kLoadingProcess;
 }
 
 oe_execution or_default(const oe_execution* requested) {
@@ -61,8 +62,9 @@ Placement on_gpu_if_possible(const Execution& execution) {
 Needs::Needs(const Network& net, int64_t run_count, int64_t step_count, int64_t batch_size, size_t number_bytes)
     : runs(static_cast<double>(run_count)),
       steps(static_cast<double>(step_count)),
-      operations_per_step(6 * static_cast<double>(net.params) * static_cast<double>(batch_size)),
-      is_float32(number_bytes == sizeof(float)) {}
+      operations_per_step(6 * weight_uses(net) * static_cast<double>(batch_size)),
+      is_float32(number_bytes == sizeof(float)),
+      beyond_mlp(net.beyond_mlp) {}
 
 void Needs::include(const oe_array& array, const char* name) {
   if (array.ndim == 0 || array.memory != OE_CUDA) return;
@@ -107,7 +109,11 @@ Placement place(const oe_execution* requested, const Needs& needs) {
            "; leave device out");
   }
   execution.device = std::max(execution.device, needs.device);
-  if (name == "cuda" || execution.device >= 0) return on_gpu(execution);
+  if (name == "cuda" || execution.device >= 0) {
+    if (needs.beyond_mlp == nullptr) return on_gpu(execution);
+    refuse("the cuda back end runs only what an MLP can express, which ", needs.beyond_mlp,
+           " goes beyond; use backend 'cpu', with arrays on the host");
+  }
   return deserves_a_gpu(needs, execution) ? on_gpu_if_possible(execution) : Placement{cpu_backend(), execution};
 }
 

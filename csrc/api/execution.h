@@ -17,6 +17,7 @@ struct Needs {
   double steps = 0;
   double operations_per_step = 0;  // of one run
   bool is_float32 = true;
+  const char* beyond_mlp = nullptr;
   int device = -1;
   const char* array_on_device = nullptr;
 };

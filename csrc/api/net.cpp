@@ -13,8 +13,8 @@
 namespace oe {
 namespace {
 
-constexpr int64_t kLargestWidth = 1 << 24;  // a float counts classes exactly up to here
 constexpr int64_t kLargestDepth = 1 << 10;
+constexpr int64_t kMostLayers = 4 * kLargestDepth;
 
 int index_of(const char* choice, const std::vector<std::string_view>& names, const char* what) {
   const auto found = std::ranges::find(names, std::string_view(&required(choice, what)));
@@ -24,31 +24,8 @@ int index_of(const char* choice, const std::vector<std::string_view>& names, con
   refuse(what, " is '", choice, "', but must be one of ", options);
 }
 
-int activation_named(const char* name) {
-  std::vector<std::string_view> names;
-  for (int index = 0; index < Activations::kCount; ++index) {
-    Activations::visit(index, [&]<class Kind>(Kind) { names.emplace_back(Kind::kName); });
-  }
-  return index_of(name, names, "activation");
-}
-
-void add_embedding(const oe_net_options& options, Network& net) {
-  require_between(options.vocabulary, 1, INT32_MAX, "the embedding's vocabulary");
-  require_between(options.embedding_dim, 1, kLargestWidth, "the embedding's dim");
-  if (net.inputs % options.embedding_dim != 0) {
-    refuse("widths[0] is ", net.inputs, ", but must be the context times the embedding's dim, ", options.embedding_dim);
-  }
-  net.vocabulary = static_cast<int>(options.vocabulary);
-  net.embedding_dim = static_cast<int>(options.embedding_dim);
-  net.context = net.inputs / net.embedding_dim;
-  net.params = options.vocabulary * options.embedding_dim;
-}
-
-}  // namespace
-}  // namespace oe
-
-oe_net::oe_net(const oe_net_options& options) {
-  using namespace oe;
+// An MLP's own checks, which name its arguments, and then its layers.
+std::vector<oe_layer> layers_of(const oe_net_options& options) {
   if (options.width_count < 2 || options.width_count > kLargestDepth + 1) {
     refuse("widths has ", options.width_count, " entries, but needs from 2 (inputs and outputs) to ",
            kLargestDepth + 1);
@@ -57,19 +34,81 @@ oe_net::oe_net(const oe_net_options& options) {
   for (int64_t index = 0; index < options.width_count; ++index) {
     require_between(widths[index], 1, kLargestWidth, join("widths[", index, "]"));
   }
-  network.depth = static_cast<int>(options.width_count - 1);
-  network.inputs = static_cast<int>(widths[0]);
-  network.outputs = static_cast<int>(widths[network.depth]);
-  network.activation = activation_named(options.activation);
-  network.loss = static_cast<Loss>(index_of(options.loss, {"cross_entropy", "mse", "binary_cross_entropy"}, "loss"));
-  network.has_bias = options.bias != 0;
-  if (options.vocabulary != 0 || options.embedding_dim != 0) add_embedding(options, network);
-  for (int index = 0; index < network.depth; ++index) {
-    const int64_t bias = network.params + widths[index] * widths[index + 1];
-    layers.push_back({static_cast<int>(widths[index]), static_cast<int>(widths[index + 1]), network.params, bias});
-    network.params = bias + (network.has_bias ? widths[index + 1] : 0);
+  activation_named(options.activation, "activation");
+  std::vector<oe_layer> layers;
+  const auto add = [&](const char* kind, int64_t inputs, int64_t outputs) {
+    oe_layer& layer = layers.emplace_back(oe_default_layer(kind));
+    layer.inputs = inputs;
+    layer.outputs = outputs;
+    layer.activation = options.activation;
+    layer.bias = options.bias;
+  };
+  if (options.vocabulary != 0 || options.embedding_dim != 0) {
+    require_between(options.vocabulary, 1, INT32_MAX, "the embedding's vocabulary");
+    require_between(options.embedding_dim, 1, kLargestWidth, "the embedding's dim");
+    if (widths[0] % options.embedding_dim != 0) {
+      refuse("widths[0] is ", widths[0], ", but must be the context times the embedding's dim, ",
+             options.embedding_dim);
+    }
+    add("embedding", options.vocabulary, options.embedding_dim);
+    add("flatten", 0, 0);
   }
-  network.layers = layers.data();
+  for (int64_t index = 1; index < options.width_count; ++index) {
+    if (index > 1) add("activation", 0, 0);
+    add("linear", widths[index - 1], widths[index]);
+  }
+  return layers;
+}
+
+}  // namespace
+
+int activation_named(const char* name, const char* what) {
+  std::vector<std::string_view> names;
+  for (int index = 0; index < Activations::kCount; ++index) {
+    Activations::visit(index, [&]<class Kind>(Kind) { names.emplace_back(Kind::kName); });
+  }
+  return index_of(name, names, what);
+}
+
+Network with_context(Network net, int64_t context) {
+  net.context = static_cast<int>(context);
+  net.block_examples = std::max(1, kBlockExamples / (net.program->has_sequence ? std::max(net.context, 1) : 1));
+  return net;
+}
+
+Network fitted_to(const Network& net, int64_t columns) {
+  if (net.vocabulary == 0 || net.context != 0) return net;
+  require_between(columns, 1, kLongestContext, "x's number of tokens an example");
+  return with_context(net, columns);
+}
+
+PerRun<uint64_t> checked_dropout_seeds(const Network& network, const uint64_t* seeds, int64_t count, RunCount& runs) {
+  if (count == 0 && network.program->has_dropout) {
+    refuse(
+        "the network has dropout, so it needs dropout_seeds: one a run, or one if all runs are to share their masks");
+  }
+  if (count == 0) return {};
+  const PerRun<uint64_t> each = runs.include(&required(seeds, "dropout_seeds"), count, 1, "dropout_seeds");
+  return network.program->has_dropout ? each : PerRun<uint64_t>{};
+}
+
+}  // namespace oe
+
+oe_net::oe_net(std::span<const oe_layer> layers, const char* loss) : lowered(std::make_shared<oe::Lowered>()) {
+  const oe::Builder builder(layers, *lowered);
+  network = lowered->network;
+  network.loss = static_cast<oe::Loss>(oe::index_of(loss, {"cross_entropy", "mse", "binary_cross_entropy"}, "loss"));
+}
+
+oe_net::oe_net(const oe_net_options& options) : oe_net(oe::layers_of(options), options.loss) {
+  int layer = -1;
+  for (size_t index = 0; index < lowered->tensors.size(); ++index) {
+    const oe::Role role = lowered->tensors[index].role;
+    layer += role == oe::Role::kMatrix ? 1 : 0;
+    lowered->tensor_names[index] = role == oe::Role::kTable
+                                       ? "embedding.weight"
+                                       : oe::join("layers.", layer, role == oe::Role::kBias ? ".bias" : ".weight");
+  }
 }
 
 void oe::check_weights(const Network& network, const oe_array& weights, const char* name) {
@@ -88,18 +127,61 @@ oe_status oe_net_create(const oe_net_options* options, oe_net** net) {
   });
 }
 
+oe_status oe_net_create_from_layers(const oe_layer* layers, int64_t count, const char* loss, oe_net** net) {
+  return oe::guarded([&] {
+    oe_net*& result = oe::required(net, "net");
+    oe::require_between(count, 1, oe::kMostLayers, "the number of layers");
+    result = new oe_net(oe::all_sized(layers, count, "layers"), loss);
+  });
+}
+
+oe_status oe_net_describe(const oe_net* net, oe_net_shape* shape) {
+  return oe::guarded([&] {
+    const oe::Network& network = oe::required(net, "net").network;
+    const oe_net_shape whole{oe::sized(shape, "shape").size,
+                             network.vocabulary != 0 ? 0 : network.inputs,
+                             network.vocabulary,
+                             network.context,
+                             network.outputs,
+                             network.program->tensors.count,
+                             oe::outputs_sequence(network) ? 1 : 0,
+                             network.program->has_dropout ? 1 : 0,
+                             network.beyond_mlp};
+    oe::write_back(whole, shape);
+  });
+}
+
+oe_status oe_net_tensor(const oe_net* net, int64_t index, oe_tensor* tensor) {
+  return oe::guarded([&] {
+    const oe::Lowered& lowered = *oe::required(net, "net").lowered;
+    oe::require_between(index, 0, std::ssize(lowered.tensors) - 1, "index");
+    const oe::Tensor& found = lowered.tensors[static_cast<size_t>(index)];
+    const bool is_vector =
+        found.role == oe::Role::kBias || found.role == oe::Role::kZeros || found.role == oe::Role::kOnes;
+    oe::required(tensor, "tensor") = {lowered.tensor_names[static_cast<size_t>(index)].c_str(), found.offset,
+                                      is_vector ? 0 : found.rows, found.columns};
+  });
+}
+
 void oe_net_destroy(oe_net* net) { delete net; }
 
 int64_t oe_net_params(const oe_net* net) { return net != nullptr ? net->network.params : 0; }
 
 oe_status oe_net_init(const oe_net* net, const uint64_t* seeds, int64_t count, const oe_execution* execution,
                       float* weights) {
+  return oe_net_init_by(net, "pytorch", seeds, count, execution, weights);
+}
+
+oe_status oe_net_init_by(const oe_net* net, const char* scheme, const uint64_t* seeds, int64_t count,
+                         const oe_execution* execution, float* weights) {
   return oe::guarded([&] {
+    const auto chosen = static_cast<oe::Scheme>(oe::index_of(scheme, {"pytorch", "he", "xavier", "gpt2"}, "scheme"));
     const oe::Network& network = oe::required(net, "net").network;
     oe::require_between(count, 1, oe::kLargestCount / network.params, "the number of seeds");
     oe::required(seeds, "seeds");
     oe::required(weights, "weights");
-    oe::for_each_task(count, std::min(network.params, oe::kLargestCount / 100) * 100, oe::execution_of(execution),
-                      [&](int64_t run) { oe::init_weights(network, seeds[run], weights + run * network.params); });
+    oe::for_each_task(
+        count, std::min(network.params, oe::kLargestCount / 100) * 100, oe::execution_of(execution),
+        [&](int64_t run) { oe::init_weights(network, chosen, seeds[run], weights + run * network.params); });
   });
 }

@@ -179,11 +179,8 @@ OrderPart OwnedPart::at_batch_size(int64_t batch_size, std::vector<int64_t>& mar
 
 oe_orders::oe_orders(const oe_order_part* options, int64_t count) {
   oe::require_between(count, 1, INT32_MAX, "the number of order parts");
-  const size_t spacing = oe::sized(&oe::required(options, "parts"), "part").size;  // as the caller's header has it
-  const auto* next = reinterpret_cast<const std::byte*>(options);
-  for (int64_t index = 0; index < count; ++index, next += spacing) {
-    parts.emplace_back(oe::sized(reinterpret_cast<const oe_order_part*>(next), "part"), runs);
-  }
+  for (const oe_order_part& part : oe::all_sized(&oe::required(options, "parts"), count, "part"))
+    parts.emplace_back(part, runs);
 }
 
 oe::SteppedOrders oe_orders::in_steps(int64_t batch_size) const {

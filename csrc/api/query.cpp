@@ -21,8 +21,8 @@ struct Request {
 
 template <class T>
 void run_typed(const Request& request) {
-  const Network& net = request.net->network;
   const oe_dataset& data = required(request.data, "data");
+  const Network net = data.fit(request.net->network);
   Phases phases(Phase::kValidation, request.weights->rows);
   const QueryJob<T> job{request.query,
                         net,
@@ -33,7 +33,8 @@ void run_typed(const Request& request) {
                         request.accuracy,
                         static_cast<T*>(request.values)};
   if (job.query == Query::kPredict) {
-    require_addressable(static_cast<double>(job.runs) * static_cast<double>(job.data.count) * net.outputs,
+    require_addressable(static_cast<double>(job.runs) * static_cast<double>(job.data.count) *
+                            static_cast<double>(outputs_per_example(net)),
                         "the predictions");
   }
   Needs needs(net, job.runs, 1, job.data.count, sizeof(T));
@@ -57,9 +58,9 @@ oe_status run(const Request& request) {
 
 oe_status oe_query_check(const oe_net* net, const oe_array* weights, const oe_dataset* data, int32_t needs_targets) {
   return oe::guarded([&] {
-    const oe::Network& network = oe::required(net, "net").network;
-    oe::check_weights(network, oe::required(weights, "weights"), "weights");
+    oe::check_weights(oe::required(net, "net").network, oe::required(weights, "weights"), "weights");
     const oe_dataset& examples = oe::required(data, "data");
+    const oe::Network network = examples.fit(net->network);
     const auto check = [&]<class T>(T) {
       std::ignore = needs_targets != 0 ? examples.examples_for<T>(network, "") : examples.inputs_for<T>(network, "");
     };
@@ -86,14 +87,15 @@ oe_status oe_hvp(const oe_net* net, const oe_array* weights, const oe_dataset* d
                  const oe_execution* execution, void* products) {
   using namespace oe;
   return guarded([&] {
-    const Network& network = required(net, "net").network;
+    required(net, "net");
+    const Network network = required(data, "data").fit(net->network);
     check_weights(network, required(weights, "weights"), "weights");
     check_weights(network, required(vectors, "vectors"), "vectors");
     if (vectors->type != weights->type) refuse("vectors must have the type of weights");
     Needs needs;
     needs.include(*weights, "weights");
     needs.include(*vectors, "vectors");
-    required(data, "data").include_in(needs);
+    data->include_in(needs);
     const auto run = [&]<class T>(T* out) {
       RunCount runs;
       const PerRun<T> at =

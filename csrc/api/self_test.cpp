@@ -35,7 +35,7 @@ constexpr Case kCases[] = {
 class Trial {
  public:
   explicit Trial(const Case& shape) : shape_(shape), net_(options_of(shape)), init_(net_.network.params) {
-    init_weights(net_.network, 1, init_.data());
+    init_weights(net_.network, Scheme::kPyTorch, 1, init_.data());
     for (int32_t k = 0; k < kExamples + net_.network.inputs; ++k) {
       features_.push_back(static_cast<float>(k * k % 23 - 11) / 7);
       tokens_.push_back(k * k % 11);
@@ -76,7 +76,7 @@ class Trial {
     job.stop_step = kSteps;
     job.records = {&kSteps, 1};
     Data<float> held_out = job.data;
-    held_out.count = 34;
+    held_out.count = held_out.scored = 34;
     job.held_out = &held_out;
     job.in.weights = {init_.data(), 0};
 

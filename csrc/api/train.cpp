@@ -5,6 +5,7 @@
 #include "api/orders.h"
 #include "api/state.h"
 #include "core/update.h"
+#include "core/walk.h"
 
 namespace oe {
 namespace {
@@ -14,8 +15,8 @@ template <class T>
 class CheckedJob {
  public:
   CheckedJob(const oe_train_options& options, const Start& start) : options_(options) {
-    job.net = options.net->network;
-    job.data = required(options.data, "data").examples_for<T>(job.net, "");
+    job.net = required(options.data, "data").fit(options.net->network);
+    job.data = options.data->examples_for<T>(job.net, "");
     if (options.held_out != nullptr) {
       held_out_ = options.held_out->examples_for<T>(job.net, "held_out.");
       job.held_out = &held_out_;
@@ -25,6 +26,7 @@ class CheckedJob {
     job.snapshots = checked_steps(options.snapshot_steps, options.snapshot_count, job.start_step, "snapshot");
     job.in = start.rows<T>(runs_);
     job.optimizer = checked_optimizer(options.optimizer, runs_);
+    job.dropout_seeds = checked_dropout_seeds(job.net, options.dropout_seeds, options.dropout_seed_count, runs_);
     start.require_family_of(job.optimizer);
     job.runs = runs_.value();
     const double each_run = static_cast<double>(job.net.params) * static_cast<double>(1 + job.snapshots.count);
@@ -91,12 +93,15 @@ void with_job(const oe_train_options& options, Body body) {
   }
 }
 
-// Of the three matrix products. Only an embedding needs the errors of the first layer's inputs.
-double operations_per_example(const Network& net) {
+// Of the matrix products. Where labels skip positions, it is the mean example's, with every position attended to.
+template <class T>
+double operations_per_example(const Network& net, const Data<T>& data) {
   double operations = 0;
-  for (int index = 0; index < net.depth; ++index) {
-    operations +=
-        (index == 0 && net.vocabulary == 0 ? 4.0 : 6.0) * net.layers[index].inputs * net.layers[index].outputs;
+  for (const Op& op : net.program->ops) {
+    const bool is_scored = net.program->values[op.output].rows == RowsOf::kScored;
+    const double rows = is_scored ? static_cast<double>(data.scored) / static_cast<double>(data.count)
+                                  : most_rows_of(net, op.output, 1);
+    operations += rows * demands_of(net, op, 1).row_operations;
   }
   return operations;
 }
@@ -154,7 +159,7 @@ oe_status oe_train(const oe_train_options* options, const oe_execution* executio
                      trained.seconds[oe::Phase::kEvaluation],
                      trained.seconds[oe::Phase::kCopies],
                      oe::seconds_now() - began,
-                     trained.examples * oe::operations_per_example(job.net)};
+                     trained.examples * oe::operations_per_example(job.net, job.data)};
     });
     oe::write_back(out, outputs);
   });

@@ -66,12 +66,20 @@ std::optional<Plain> as_plain(py::handle object) {
 class Ensemble {
  public:
   Ensemble(const Net& net, const Optimizer& optimizer, int64_t batch_size, int64_t runs, const py::object& init,
-           int64_t outputs, const Execution& execution)
-      : params_(oe_net_params(net.pointer.get())), outputs_(outputs) {
+           const Seeds& dropout_seeds, const Execution& execution)
+      : params_(oe_net_params(net.pointer.get())), net_(shape_of(net)) {
     const Start start(init);
     type_ = start.weights().type;
-    const oe_ensemble_options options{sizeof(options), net.pointer.get(), &optimizer.options, batch_size, runs,
-                                      start.init(),    start.state()};
+    oe_ensemble_options options{sizeof(options),
+                                net.pointer.get(),
+                                &optimizer.options,
+                                batch_size,
+                                runs,
+                                start.init(),
+                                start.state(),
+                                nullptr,
+                                0};
+    set_dropout_seeds(options, dropout_seeds);
     execution.run([&](const oe_execution* where) {
       oe_ensemble* made = nullptr;
       const oe_status status = oe_ensemble_create(&options, where, &made);
@@ -125,8 +133,8 @@ class Ensemble {
     if (x->ndim != 2 && (x->ndim != 3 || x->shape[0] != runs_))
       x->refuse("x", "(examples, features) or " + with_runs("(", ", examples, features)"));
     const oe_array rows = x->rows(x->ndim - 1);
-    const Output out =
-        allocate_numbers(type_, {runs_, x->shape[x->ndim - 2], outputs_}, "the predictions", gpu_allocator);
+    const Output out = allocate_numbers(type_, prediction_shape(net_, runs_, x->shape[x->ndim - 2], rows.columns),
+                                        "the predictions", gpu_allocator);
     without_gil([&] { return oe_ensemble_predict(handle_.get(), &rows, x->ndim == 3 ? 1 : 0, out.data); });
     return out.array;
   }
@@ -172,7 +180,7 @@ class Ensemble {
 
   decltype(Handle<oe_ensemble, oe_ensemble_destroy>::pointer) handle_;
   int64_t params_;
-  int64_t outputs_;
+  oe_net_shape net_;
   int64_t runs_ = 0;
   oe_type type_ = OE_FLOAT32;
 };
@@ -181,7 +189,8 @@ class Ensemble {
 
 void bind_ensemble(py::module_& module) {
   py::class_<Ensemble>(module, "Ensemble")
-      .def(py::init<const Net&, const Optimizer&, int64_t, int64_t, const py::object&, int64_t, const Execution&>())
+      .def(
+          py::init<const Net&, const Optimizer&, int64_t, int64_t, const py::object&, const Seeds&, const Execution&>())
       .def_property_readonly("runs", &Ensemble::runs)
       .def("report", &Ensemble::report)
       .def("step", &Ensemble::step)

@@ -1,6 +1,8 @@
 // Networks, data sets and orders.
 #include <pybind11/stl.h>
 
+#include <deque>
+
 #include "bindings/support.h"
 
 namespace oe::bindings {
@@ -21,13 +23,59 @@ Net make_net(const std::vector<int64_t>& widths, const std::string& activation, 
   return {py::none(), decltype(Net::pointer)(net)};
 }
 
-py::array init_weights(const Net& net, const Vector<uint64_t>& seeds, const Execution& execution) {
+// Each dictionary has some of the fields of oe_layer.
+Net make_layered_net(const std::vector<py::dict>& descriptions, const std::string& loss) {
+  std::deque<std::string> names;
+  std::vector<oe_layer> layers;
+  for (const py::dict& description : descriptions) {
+    oe_layer& layer = layers.emplace_back(oe_default_layer(nullptr));
+    const auto take = [&]<class Field>(const char* name, Field& field) {
+      if (!description.contains(name)) return;
+      if constexpr (std::is_pointer_v<Field>) {
+        field = names.emplace_back(description[name].cast<std::string>()).c_str();
+      } else {
+        field = description[name].cast<Field>();
+      }
+    };
+    take("kind", layer.kind);
+    take("inputs", layer.inputs);
+    take("outputs", layer.outputs);
+    take("context", layer.context);
+    take("heads", layer.heads);
+    take("layers", layer.layers);
+    take("activation", layer.activation);
+    take("eps", layer.eps);
+    take("p", layer.p);
+    take("bias", layer.bias);
+    take("causal", layer.causal);
+  }
+  oe_net* net = nullptr;
+  check(oe_net_create_from_layers(layers.data(), std::ssize(layers), loss.c_str(), &net));
+  return {py::none(), decltype(Net::pointer)(net)};
+}
+
+// The fields of oe_net_shape, with a (name, rows, columns) for each tensor.
+py::tuple describe_net(const Net& net) {
+  const oe_net_shape shape = shape_of(net);
+  py::list tensors;
+  for (int64_t index = 0; index < shape.tensors; ++index) {
+    oe_tensor tensor{};
+    check(oe_net_tensor(net.pointer.get(), index, &tensor));
+    tensors.append(py::make_tuple(tensor.name, tensor.rows, tensor.columns));
+  }
+  return py::make_tuple(shape.features, shape.vocabulary, shape.context, shape.outputs, tensors,
+                        shape.outputs_sequence != 0, shape.has_dropout != 0, shape.beyond_mlp);
+}
+
+py::array init_weights(const Net& net, const std::string& scheme, const Vector<uint64_t>& seeds,
+                       const Execution& execution) {
   const py::ssize_t count = seeds.size();
   py::array weights = allocate(py::dtype::of<float>(), {count, oe_net_params(net.pointer.get())}, "the weights");
   auto* out = static_cast<float*>(weights.mutable_data());
   const uint64_t* values = seeds.data();
-  execution.run(
-      [&](const oe_execution* options) { return oe_net_init(net.pointer.get(), values, count, options, out); });
+  execution.run([&](const oe_execution* options) {
+    return oe_net_init_by(net.pointer.get(), scheme.c_str(), values, count, options, out);
+  });
   return weights;
 }
 
@@ -94,6 +142,8 @@ py::array expand(const Orders& orders, int64_t batch_size, const Execution& exec
 void bind_inputs(py::module_& module) {
   py::class_<Net>(module, "Net")
       .def(py::init(&make_net))
+      .def_static("from_layers", make_layered_net)
+      .def("describe", describe_net)
       .def_property_readonly("params", [](const Net& net) { return oe_net_params(net.pointer.get()); })
       .def("init", init_weights);
   py::class_<Dataset>(module, "Dataset").def(py::init(&make_dataset));

@@ -28,9 +28,11 @@ py::object fill(decltype(oe_predict) query, const Output& values, const Net& net
 }
 
 py::object predict(const Net& net, const py::object& weights, const Dataset& data, py::ssize_t examples,
-                   py::ssize_t outputs, const py::object& gpu_allocator, const Execution& execution) {
+                   py::ssize_t columns, const py::object& gpu_allocator, const Execution& execution) {
   const oe_array rows = view(weights);
-  return fill(oe_predict, allocate_numbers(rows.type, {rows.rows, examples, outputs}, "the predictions", gpu_allocator),
+  return fill(oe_predict,
+              allocate_numbers(rows.type, prediction_shape(shape_of(net), rows.rows, examples, columns),
+                               "the predictions", gpu_allocator),
               net, rows, data, execution);
 }
 

@@ -33,6 +33,28 @@ using Orders = Handle<oe_orders, oe_orders_destroy>;
 // Raises the Python exception that matches a status.
 void check(oe_status status);
 
+inline oe_net_shape shape_of(const Net& net) {
+  oe_net_shape shape = oe_default_net_shape();
+  check(oe_net_describe(net.pointer.get(), &shape));
+  return shape;
+}
+
+// Of the predictions for inputs of so many columns.
+inline std::vector<py::ssize_t> prediction_shape(const oe_net_shape& net, py::ssize_t runs, py::ssize_t examples,
+                                                 py::ssize_t columns) {
+  if (net.outputs_sequence != 0) return {runs, examples, net.context != 0 ? net.context : columns, net.outputs};
+  return {runs, examples, net.outputs};
+}
+
+using Seeds = std::optional<Vector<uint64_t>>;
+
+// For oe_train_options and oe_ensemble_options.
+template <class Options>
+void set_dropout_seeds(Options& options, const Seeds& seeds) {
+  options.dropout_seeds = seeds ? seeds->data() : nullptr;
+  options.dropout_seed_count = seeds ? seeds->size() : 0;
+}
+
 void take_gil_back(PyThreadState* thread);
 
 // Runs a short C call without the GIL, and checks its status.

@@ -49,7 +49,7 @@ py::list allocate_outputs(const oe_train_options& job, const oe_array& weights, 
 oe_train_options options_of(const Net& net, const Dataset& data, const Orders& orders, const Optimizer& optimizer,
                             int64_t batch_size, int64_t start, int64_t stop, const Start& from,
                             const Vector<int64_t>& records, const std::optional<Vector<int64_t>>& snapshots,
-                            const Dataset* held_out) {
+                            const Dataset* held_out, const Seeds& dropout_seeds) {
   oe_train_options job = oe_default_train_options();
   job.net = net.pointer.get();
   job.data = data.pointer.get();
@@ -65,16 +65,17 @@ oe_train_options options_of(const Net& net, const Dataset& data, const Orders& o
   job.snapshot_steps = snapshots ? snapshots->data() : nullptr;
   job.snapshot_count = snapshots ? snapshots->size() : 0;
   job.held_out = held_out != nullptr ? held_out->pointer.get() : nullptr;
+  set_dropout_seeds(job, dropout_seeds);
   return job;
 }
 
 py::tuple check_training(const Net& net, const Dataset& data, const Orders& orders, const Optimizer& optimizer,
                          int64_t batch_size, int64_t start, int64_t stop, const py::object& init,
                          const Vector<int64_t>& records, const std::optional<Vector<int64_t>>& snapshots,
-                         const Dataset* held_out) {
+                         const Dataset* held_out, const Seeds& dropout_seeds) {
   const Start from(init);
-  const oe_train_options job =
-      options_of(net, data, orders, optimizer, batch_size, start, stop, from, records, snapshots, held_out);
+  const oe_train_options job = options_of(net, data, orders, optimizer, batch_size, start, stop, from, records,
+                                          snapshots, held_out, dropout_seeds);
   oe_train_shape shape{};
   check(oe_train_check(&job, &shape));
   return py::make_tuple(shape.runs, shape.moments, shape.has_held_out_accuracy != 0, shape.batch_size);
@@ -82,11 +83,11 @@ py::tuple check_training(const Net& net, const Dataset& data, const Orders& orde
 
 py::tuple train(const Net& net, const Dataset& data, const Orders& orders, const Optimizer& optimizer,
                 int64_t batch_size, int64_t start, int64_t stop, const py::object& init, const Vector<int64_t>& records,
-                const std::optional<Vector<int64_t>>& snapshots, const Dataset* held_out,
+                const std::optional<Vector<int64_t>>& snapshots, const Dataset* held_out, const Seeds& dropout_seeds,
                 const py::object& gpu_allocator, const Execution& execution) {
   const Start from(init);
-  const oe_train_options job =
-      options_of(net, data, orders, optimizer, batch_size, start, stop, from, records, snapshots, held_out);
+  const oe_train_options job = options_of(net, data, orders, optimizer, batch_size, start, stop, from, records,
+                                          snapshots, held_out, dropout_seeds);
   oe_train_outputs out = oe_default_train_outputs();
   const py::list arrays = allocate_outputs(job, from.weights(), snapshots.has_value(), gpu_allocator, out);
   execution.run([&](const oe_execution* options) { return oe_train(&job, options, &out); });

@@ -1,9 +1,10 @@
 // The activations. To add one for every native back end, write its struct and append it to `Activations`.
 //
-// at(z) serves scalars and vectors. curvature(z, at(z)) is the second derivative, which only hvp uses.
+// at(z) is the value and the slope, and curvature(z, at(z)) the second derivative. Both serve scalars and vectors.
 #pragma once
 
 #include "core/elementary.h"
+#include "core/kinds.h"
 
 namespace oe::inline OE_TARGET {
 
@@ -19,9 +20,9 @@ struct Relu {
   static OE_INLINE Activated<V> at(V z) {
     return {greater(z, V{}), z > V{} ? constant<V>(1) : V{}};
   }
-  template <class T>
-  static OE_INLINE T curvature(T /*z*/, Activated<T> /*unit*/) {
-    return 0;
+  template <class V>
+  static OE_INLINE V curvature(V /*z*/, Activated<V> /*unit*/) {
+    return V{};
   }
 };
 
@@ -32,8 +33,8 @@ struct Tanh {
     const V t = tanh(z);
     return {t, fma(-t, t, constant<V>(1))};
   }
-  template <class T>
-  static OE_INLINE T curvature(T /*z*/, Activated<T> unit) {
+  template <class V>
+  static OE_INLINE V curvature(V /*z*/, Activated<V> unit) {
     return -2 * unit.value * unit.slope;
   }
 };
@@ -51,14 +52,14 @@ struct GeluTanh {
     return {z * gate, fma(z * fma(-gate, gate, gate), inner_slope, gate)};
   }
   // With the gate g = sigmoid(u): g (1 - g) (2u' + z (u'' + (1 - 2g) u'^2)).
-  template <class T>
-  static OE_INLINE T curvature(T z, Activated<T> /*unit*/) {
-    const auto linear = static_cast<T>(kLinear);
-    const auto cubic = static_cast<T>(kCubic);
-    const T square = lesser(z * z, T{10000});
-    const T gate = sigmoid(z * (linear + cubic * square));
-    const T slope = linear + 3 * cubic * square;
-    const T spread = gate * (1 - gate);
+  template <class V>
+  static OE_INLINE V curvature(V z, Activated<V> /*unit*/) {
+    const V linear = constant<V>(kLinear);
+    const V cubic = constant<V>(kCubic);
+    const V square = lesser(z * z, constant<V>(1e4));
+    const V gate = sigmoid(z * (linear + cubic * square));
+    const V slope = linear + 3 * cubic * square;
+    const V spread = gate * (1 - gate);
     return spread * (2 * slope + 6 * cubic * square) + spread * z * (1 - 2 * gate) * slope * slope;
   }
 };
@@ -70,8 +71,8 @@ struct Sigmoid {
     const V s = sigmoid(z);
     return {s, fma(-s, s, s)};
   }
-  template <class T>
-  static OE_INLINE T curvature(T /*z*/, Activated<T> unit) {
+  template <class V>
+  static OE_INLINE V curvature(V /*z*/, Activated<V> unit) {
     return unit.slope * (1 - 2 * unit.value);
   }
 };
@@ -82,9 +83,9 @@ struct Square {
   static OE_INLINE Activated<V> at(V z) {
     return {z * z, z + z};
   }
-  template <class T>
-  static OE_INLINE T curvature(T /*z*/, Activated<T> /*unit*/) {
-    return 2;
+  template <class V>
+  static OE_INLINE V curvature(V /*z*/, Activated<V> /*unit*/) {
+    return constant<V>(2);
   }
 };
 
@@ -94,25 +95,54 @@ struct Identity {
   static OE_INLINE Activated<V> at(V z) {
     return {z, constant<V>(1)};
   }
-  template <class T>
-  static OE_INLINE T curvature(T /*z*/, Activated<T> /*unit*/) {
-    return 0;
+  template <class V>
+  static OE_INLINE V curvature(V /*z*/, Activated<V> /*unit*/) {
+    return V{};
   }
 };
 
-template <class... Kinds>
-struct ActivationList {
-  static constexpr int kCount = sizeof...(Kinds);
-
-  // Calls body(Kind{}) for the kind at `index`.
-  template <class Body>
-  static OE_INLINE void visit(int index, Body body) {
-    int position = 0;
-    ((position++ == index ? body(Kinds{}) : void()), ...);
+// z times the share of the normal distribution that lies below z.
+struct Gelu {
+  static constexpr const char* kName = "gelu";
+  template <class V>
+  static OE_INLINE Activated<V> at(V z) {
+    const Normal<V> gate = normal(z);
+    return {z * gate.below, fma(z, gate.density, gate.below)};
+  }
+  template <class V>
+  static OE_INLINE V curvature(V z, Activated<V> /*unit*/) {
+    return normal(z).density * (2 - lesser(z * z, constant<V>(1e4)));
   }
 };
 
-using Activations = ActivationList<Relu, Tanh, GeluTanh, Sigmoid, Square, Identity>;
+struct Silu {
+  static constexpr const char* kName = "silu";
+  template <class V>
+  static OE_INLINE Activated<V> at(V z) {
+    const V gate = sigmoid(z);
+    return {z * gate, fma(z, fma(-gate, gate, gate), gate)};
+  }
+  template <class V>
+  static OE_INLINE V curvature(V z, Activated<V> /*unit*/) {
+    const V gate = sigmoid(z);
+    return gate * (1 - gate) * (2 + z * (1 - 2 * gate));
+  }
+};
+
+struct LeakyRelu {
+  static constexpr const char* kName = "leaky_relu";
+  template <class V>
+  static OE_INLINE Activated<V> at(V z) {
+    const V slope = z > V{} ? constant<V>(1) : constant<V>(0.01);
+    return {z * slope, slope};
+  }
+  template <class V>
+  static OE_INLINE V curvature(V /*z*/, Activated<V> /*unit*/) {
+    return V{};
+  }
+};
+
+using Activations = KindList<Relu, Tanh, GeluTanh, Sigmoid, Square, Identity, Gelu, Silu, LeakyRelu>;
 constexpr int kReluIndex = 0;
 
 // An infinite input gives NaN even where the function is bounded. A weight that overflows thus spoils the very next

@@ -52,6 +52,7 @@ struct TrainJob {
   const Data<T>* held_out;
 
   StateIn<T> in;
+  PerRun<uint64_t> dropout_seeds;  // null unless the network has dropout
 
   struct {
     T* weights;

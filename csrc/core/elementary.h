@@ -1,4 +1,5 @@
-// exp, log and tanh from exactly rounded operations alone. docs/same-bits.md states their measured error.
+// exp, log, tanh and the normal distribution from exactly rounded operations alone. docs/same-bits.md states their
+// measured error.
 #pragma once
 
 #include "core/number.h"
@@ -59,6 +60,36 @@ OE_INLINE V atanh_series(V s) {
   }
 }
 
+// c[0] x^n + ... + c[n]
+template <class V, class... Rest>
+OE_INLINE V polynomial(V x, double first, Rest... rest) {
+  V sum = constant<V>(first);
+  ((sum = fma(sum, x, constant<V>(rest))), ...);
+  return sum;
+}
+
+// The normal distribution's tail beyond a, times e^(a^2 / 2). With u = (a - k) / (a + k), that times a + k is smooth
+// enough for a polynomial: Chebyshev's interpolant over a from 0 to 11 in float, and to 35 in double.
+template <class V>
+OE_INLINE V scaled_normal_tail(V a) {
+  constexpr bool kIsFloat = sizeof(ScalarOf<V>) == 4;
+  const V k = constant<V>(kIsFloat ? 3 : 5);
+  const V inverse = constant<V>(1) / (a + k);
+  const V u = (a - k) * inverse;
+  if constexpr (kIsFloat) {
+    return inverse * polynomial(u, -0.000309427947, -0.000970777194, 0.00108080749, 0.00696576877, -0.0104743147,
+                                -0.0472639007, 0.230018432, -0.5093319, 0.729083684);
+  } else {
+    return inverse *
+           polynomial(u, 0x1.3b557449aed36p-29, 0x1.0dd3e1db8f11bp-27, -0x1.6ab20e3fa8291p-27, -0x1.20717647db608p-24,
+                      0x1.743cf20638e68p-25, 0x1.d2e5099de1c31p-22, -0x1.69cb9df981007p-22, -0x1.73d7b5205a34fp-19,
+                      0x1.0b263ee805c7ap-18, 0x1.17df52cf9ce0ep-16, -0x1.a170a543cc0d8p-15, -0x1.f214a905ea5e0p-15,
+                      0x1.1daf1c51ebdd5p-11, -0x1.a250372b2dfcfp-11, -0x1.88590ea0b2e34p-9, 0x1.54b4d4f4495fcp-6,
+                      -0x1.1b1c254ca0f0ep-4, 0x1.51f6329f0222ep-3, -0x1.410ed5f875981p-2, 0x1.fb31653876f79p-2,
+                      -0x1.54ad03f27ca18p-1, 0x1.89d3abe1f95aep-1);
+  }
+}
+
 // e^x = 2^n (1 + excess). Adding `exponent` to a number's bits multiplies it by 2^n.
 template <class V>
 struct ExpParts {
@@ -77,12 +108,18 @@ OE_INLINE ExpParts<V> exp_parts(V x) {
 
 }  // namespace elementary
 
+// For x from -87 to 88 in float, and from -708 to 709 in double.
+template <class V>
+OE_INLINE V exp_in_range(V x) {
+  const auto parts = elementary::exp_parts(x);
+  return bit_cast<V>(bit_cast<BitsOf<V>>(parts.excess + constant<V>(1)) + parts.exponent);
+}
+
 // Zero where the result would be nearly subnormal: below -87 in float, -708 in double.
 template <class V>
 OE_INLINE V exp(V x) {
   using C = elementary::Constants<ScalarOf<V>>;
-  const auto parts = elementary::exp_parts(x);
-  const V scaled = bit_cast<V>(bit_cast<BitsOf<V>>(parts.excess + constant<V>(1)) + parts.exponent);
+  const V scaled = exp_in_range(x);
   const V bounded = x <= constant<V>(C::kExpHighest) ? scaled : x + splat<V>(infinity<ScalarOf<V>>());
   return x < constant<V>(C::kExpLowest) ? V{} : bounded;
 }
@@ -136,6 +173,25 @@ OE_INLINE V sigmoid(V x, V small) {
 template <class V>
 OE_INLINE V sigmoid(V x) {
   return sigmoid(x, exp(-abs(x)));
+}
+
+template <class V>
+struct Normal {
+  V below;  // (1 + erf(x / sqrt 2)) / 2, with a small relative error even far down the tail
+  V density;
+};
+
+// The standard normal distribution. Its tails end at 11 in float and 35 in double, short of the subnormals.
+template <class V>
+OE_INLINE Normal<V> normal(V x) {
+  const V end = constant<V>(sizeof(ScalarOf<V>) == 4 ? 11 : 35);
+  const V a = lesser(abs(x), end);
+  const V half = a * constant<V>(-0.5);
+  const V exponent = half * a;
+  const V rough = exp_in_range(exponent);
+  const V bell = a < end ? fma(rough, fma(half, a, -exponent), rough) : V{};  // mends the exponent's rounding
+  const V tail = bell * elementary::scaled_normal_tail(a);
+  return {x < V{} ? tail : constant<V>(1) - tail, bell * constant<V>(0.3989422804014327)};
 }
 
 }  // namespace oe::inline OE_TARGET

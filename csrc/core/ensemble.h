@@ -47,9 +47,10 @@ struct EnsembleJob {
   int64_t runs;
   int64_t batch_size;
   StateIn<T> state;  // on the host
+  PerRun<uint64_t> dropout_seeds;
 };
 
-// It borrows the arrays of the network and the optimizer.
+// It borrows the arrays of the network, the optimizer and the seeds.
 template <class T>
 class Ensemble {
  public:

@@ -1,10 +1,14 @@
 #include "core/init.h"
 
+#include <algorithm>
+
 #include "core/elementary.h"
 #include "core/random.h"
 
 namespace oe {
 namespace {
+
+constexpr double kGpt2Deviation = 0.02;
 
 // Odd multiples of 2^-24 in (-1, 1): symmetric, and exact in a float.
 float signed_unit(uint32_t bits) {
@@ -12,7 +16,7 @@ float signed_unit(uint32_t bits) {
 }
 
 // Marsaglia's polar method, which needs no sine.
-void fill_normal(const Stream& stream, float* out, int64_t count) {
+void fill_normal(const Stream& stream, double deviation, float* out, int64_t count) {
   int64_t filled = 0;
   for (uint64_t position = 0; filled < count; ++position) {
     for (const uint64_t word : random_block(stream, position).words) {
@@ -20,7 +24,7 @@ void fill_normal(const Stream& stream, float* out, int64_t count) {
       const double v = signed_unit(static_cast<uint32_t>(word >> 32));
       const double square = u * u + v * v;
       if (square >= 1) continue;
-      const double scale = sqrt(-2 * log(square) / square);
+      const double scale = deviation * sqrt(-2 * log(square) / square);
       if (filled < count) out[filled++] = static_cast<float>(u * scale);
       if (filled < count) out[filled++] = static_cast<float>(v * scale);
     }
@@ -41,15 +45,41 @@ void fill_uniform(const Stream& stream, float bound, float* out, int64_t count) 
   }
 }
 
+// Also fills the bias that follows, if PyTorch draws it.
+void fill_matrix(const List<Tensor>& tensors, int index, Scheme scheme, const Stream& stream, float* out) {
+  const Tensor& matrix = tensors[index];
+  const int64_t count = int64_t{matrix.rows} * matrix.columns;
+  const double inputs = matrix.columns;
+  if (scheme == Scheme::kHe) return fill_normal(stream, sqrt(2 / inputs), out, count);
+  if (scheme == Scheme::kGpt2) {
+    const auto skips =
+        std::count_if(tensors.begin(), tensors.end(), [](const Tensor& one) { return one.ends_residual; });
+    return fill_normal(stream, kGpt2Deviation / (matrix.ends_residual ? sqrt(static_cast<double>(skips)) : 1), out,
+                       count);
+  }
+  if (scheme == Scheme::kXavier || matrix.role == Role::kJointMatrix) {
+    return fill_uniform(stream, static_cast<float>(sqrt(6 / (inputs + matrix.rows))), out, count);
+  }
+  const bool draws_bias = index + 1 < tensors.count && tensors[index + 1].role == Role::kBias;
+  fill_uniform(stream, static_cast<float>(1 / sqrt(inputs)), out, count + (draws_bias ? matrix.rows : 0));
+}
+
 }  // namespace
 
-void init_weights(const Network& net, uint64_t seed, float* weights) {
-  fill_normal({seed, Purpose::kEmbeddingInit, 0, 0}, weights, int64_t{net.vocabulary} * net.embedding_dim);
-  for (int index = 0; index < net.depth; ++index) {
-    const Layer& layer = net.layers[index];
-    const auto bound = static_cast<float>(1 / sqrt(static_cast<double>(layer.inputs)));
-    const int64_t count = int64_t{layer.outputs} * (layer.inputs + (net.has_bias ? 1 : 0));
-    fill_uniform({seed, Purpose::kLinearInit, static_cast<uint64_t>(index), 0}, bound, weights + layer.matrix, count);
+void init_weights(const Network& net, Scheme scheme, uint64_t seed, float* weights) {
+  const List<Tensor>& tensors = net.program->tensors;
+  for (int index = 0; index < tensors.count; ++index) {
+    const Tensor& tensor = tensors[index];
+    const auto stream = static_cast<uint64_t>(tensor.stream);
+    const int64_t count = int64_t{tensor.rows} * tensor.columns;
+    float* out = weights + tensor.offset;
+    if (tensor.role == Role::kTable) {
+      fill_normal({seed, Purpose::kEmbeddingInit, stream, 0}, scheme == Scheme::kGpt2 ? kGpt2Deviation : 1, out, count);
+    } else if (tensor.role == Role::kMatrix || tensor.role == Role::kJointMatrix) {
+      fill_matrix(tensors, index, scheme, {seed, Purpose::kLinearInit, stream, 0}, out);
+    } else if (tensor.role != Role::kBias || scheme != Scheme::kPyTorch) {
+      std::fill_n(out, count, tensor.role == Role::kOnes ? 1.0F : 0.0F);
+    }
   }
 }
 

@@ -1,11 +1,12 @@
-// Starting weights, from PyTorch's default distributions.
+// Starting weights. They depend on the network, the scheme and the seed alone.
 #pragma once
 
 #include "core/problem.h"
 
 namespace oe {
 
-// Standard normal embeddings; matrices and biases uniform within 1 / sqrt(inputs).
-void init_weights(const Network& net, uint64_t seed, float* weights);
+enum class Scheme { kPyTorch, kHe, kXavier, kGpt2 };
+
+void init_weights(const Network& net, Scheme scheme, uint64_t seed, float* weights);
 
 }  // namespace oe

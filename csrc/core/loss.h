@@ -9,6 +9,23 @@ namespace oe::inline OE_TARGET {
 // How many terms of PyTorch's mean one example supplies.
 OE_INLINE int terms_per_example(const Network& net) { return net.loss == Loss::kCrossEntropy ? 1 : net.outputs; }
 
+// A label of -1 skips a position.
+template <class T>
+OE_INLINE bool is_scored(const Data<T>& data, int64_t example, int position) {
+  return data.position_stride == 0 || data.labels == nullptr || data.labels[example * data.y_stride + position] >= 0;
+}
+
+// The rows of the outputs that the loss of some examples is the mean of.
+template <class T>
+OE_INLINE int64_t count_scored(const Network& net, const Data<T>& data, const int64_t* examples, int64_t count) {
+  if (data.position_stride == 0) return count;
+  int64_t scored = 0;
+  for (int64_t e = 0; e < count; ++e) {
+    for (int position = 0; position < net.context; ++position) scored += is_scored(data, examples[e], position) ? 1 : 0;
+  }
+  return scored;
+}
+
 // Turns the error of a summed loss into that of the mean over `examples`.
 template <class T>
 OE_INLINE T error_scale(const Network& net, int64_t examples) {

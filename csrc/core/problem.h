@@ -3,14 +3,14 @@
 
 #include <cstdint>
 
-#include "core/target.h"
+#include "core/program.h"
 
 namespace oe {
 
 constexpr int32_t kArithmeticVersion = 1;
 
 // A step's gradient is summed over blocks of this many examples, and then over the blocks. This bounds both the
-// rounding error and the scratch memory of a very large batch.
+// rounding error and the scratch memory of a very large batch. A block of sequences has up to this many positions.
 constexpr int kBlockExamples = 256;
 
 enum class Loss : int32_t {
@@ -24,21 +24,26 @@ struct Layer {
   int inputs;
   int outputs;
   int64_t matrix;  // offset of the (outputs, inputs) matrix in the flat weights
-  int64_t bias;    // offset of the bias, if the network has biases
+  int64_t bias;    // offset of the bias, if there is one
 };
 
 struct Network {
-  const Layer* layers;
-  int depth;
-  int inputs;
+  const Program* program;
+  int inputs;  // features; with tokens, the first dense layer's
   int outputs;
-  int activation;  // index into Activations
   Loss loss;
-  bool has_bias;
   int vocabulary;  // 0 without an embedding, whose table otherwise starts the flat weights
   int embedding_dim;
-  int context;
+  int context;  // 0 while it is left to the data
+  int block_examples;
   int64_t params;
+
+  // The network as the GPU back ends read it, unless `beyond_mlp` names a layer that they can't run.
+  const char* beyond_mlp;
+  const Layer* layers;
+  int depth;
+  int activation;  // index into Activations
+  bool has_bias;
 };
 
 // Either `features` or `tokens` is set, and at most one of `labels` and `targets`.
@@ -51,6 +56,8 @@ struct Data {
   const int32_t* labels;
   const T* targets;
   int64_t y_stride;
+  int64_t position_stride = 0;  // within y, if it has an entry for each position; otherwise the last is scored
+  int64_t scored = count;       // rows of the outputs, over all examples, that the loss is the mean of
 };
 
 // A value or a row for each run. A stride of 0 shares one among all runs.
@@ -128,6 +135,23 @@ struct Orders {
 }  // namespace oe
 
 namespace oe::inline OE_TARGET {
+
+OE_INLINE Layer layer_of(const Program& program, const Op& linear) {
+  const Tensor& matrix = program.tensors[linear.weight];
+  return {matrix.columns, matrix.rows, matrix.offset, matrix.offset + int64_t{matrix.rows} * matrix.columns};
+}
+
+OE_INLINE bool outputs_sequence(const Network& net) { return net.program->values.back().rows != RowsOf::kExamples; }
+
+// The numbers in one example's prediction.
+OE_INLINE int64_t outputs_per_example(const Network& net) {
+  return int64_t{net.outputs} * (outputs_sequence(net) ? net.context : 1);
+}
+
+// Roughly the multiply-adds of one example's forward pass, for planning.
+OE_INLINE double weight_uses(const Network& net) {
+  return static_cast<double>(net.params) * (net.program->has_sequence ? net.context : 1);
+}
 
 template <class T>
 OE_INLINE const T* row_of(PerRun<T> values, int64_t run) {

@@ -9,8 +9,8 @@ struct Tally {
   int64_t steps_taken;
   int64_t diverged_at;
   double interval_loss;
-  int64_t interval_examples;
-  int64_t examples;  // in this call
+  int64_t interval_examples;  // or scored positions
+  int64_t examples;           // in this call
 };
 
 }  // namespace oe
@@ -24,9 +24,9 @@ OE_INLINE Tally starting_tally(PerRun<int64_t> steps_taken, PerRun<int64_t> dive
 }
 
 // For a step that is not empty, of a run that has not diverged.
-OE_INLINE void count_step(Tally& tally, int64_t examples, double loss) {
+OE_INLINE void count_step(Tally& tally, int64_t examples, int64_t scored, double loss) {
   tally.interval_loss += loss;
-  tally.interval_examples += examples;
+  tally.interval_examples += scored;
   tally.examples += examples;
   if (is_finite(loss)) {
     ++tally.steps_taken;

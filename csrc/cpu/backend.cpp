@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/walk.h"
 #include "cpu/instruction_sets.h"
 #include "host/host_backend.h"
 
@@ -12,7 +13,13 @@ namespace {
 
 constexpr int64_t kLargestLaneNetwork = 1 << 20;  // a label must be exact in a float, and a group fit in memory
 
-bool fits_in_lanes(const Network& net) { return net.vocabulary == 0 && net.params <= kLargestLaneNetwork; }
+bool fits_in_lanes(const Network& net) {
+  const Program& program = *net.program;
+  const auto is_dense = [&](const Op& op) {
+    return is_a<Linear>(op) && (op.index == 0 || program.values[op.input].activation != kAbsent);
+  };
+  return net.params <= kLargestLaneNetwork && std::all_of(program.ops.begin(), program.ops.end(), is_dense);
+}
 
 // How long the busiest thread takes over a step of all its runs.
 template <class T>
@@ -26,7 +33,7 @@ int crew_size_for(const Demand& demand, int threads, double step_cycles) {
   constexpr double kCyclesPerMemberAndLayer = 15'000;
   constexpr double kCyclesToStart = 1e6;
   if (step_cycles * demand.blocks < kCyclesToStart) return 1;
-  const double worthwhile = step_cycles / demand.shape.net.depth / kCyclesPerMemberAndLayer;
+  const double worthwhile = step_cycles / demand.shape.net.program->ops.count / kCyclesPerMemberAndLayer;
   const int64_t threads_per_run = threads / demand.runs;
   return static_cast<int>(std::max(1.0, std::min(worthwhile, static_cast<double>(threads_per_run))));
 }
@@ -49,12 +56,12 @@ class CpuBackend final : public HostBackend {
     plan = plan_for<double>(demand, execution);
   }
 
-  void choose(const Execution& execution, Algebra<float>& algebra) const override {
-    algebra = std::get<CpuKernels<float>>(instruction_set_named(check(execution).isa).kernels).algebra();
+  void choose(const Execution& execution, MakeHessian<float>& make) const override {
+    make = std::get<CpuKernels<float>>(instruction_set_named(check(execution).isa).kernels).make_hessian;
   }
 
-  void choose(const Execution& execution, Algebra<double>& algebra) const override {
-    algebra = std::get<CpuKernels<double>>(instruction_set_named(check(execution).isa).kernels).algebra();
+  void choose(const Execution& execution, MakeHessian<double>& make) const override {
+    make = std::get<CpuKernels<double>>(instruction_set_named(check(execution).isa).kernels).make_hessian;
   }
 
  private:
@@ -70,7 +77,10 @@ class CpuBackend final : public HostBackend {
     if (asked == "crew") return {tiles.kernel, threads, report};
     if (!fits_in_lanes(demand.shape.net)) {
       if (asked == "lanes")
-        refuse("kernel is 'lanes', which takes no embedding and at most ", kLargestLaneNetwork, " weights");
+        refuse(
+            "kernel is 'lanes', which takes no embedding, only linear layers with activations between them, and at "
+            "most ",
+            kLargestLaneNetwork, " weights");
     } else if (asked == "lanes" || cycles_for(lanes, demand, threads) < cycles_for(tiles, demand, threads)) {
       report.kernel = "lanes";
       return {lanes.kernel, 1, report};

@@ -1,8 +1,8 @@
 // What each instruction set's build of the kernels offers.
 #pragma once
 
-#include "host/algebra.h"
 #include "host/group.h"
+#include "host/hessian.h"
 
 namespace oe {
 
@@ -16,7 +16,7 @@ template <class T>
 struct CpuKernels {
   CpuKernel<T> (*tiles)();
   CpuKernel<T> (*lanes)();
-  Algebra<T> (*algebra)();
+  MakeHessian<T> make_hessian;
 };
 
 }  // namespace oe

@@ -5,14 +5,14 @@
 // contiguous, [panel][1 + inputs][width], and the backward pass and the update share one sweep.
 #pragma once
 
+#include "cpu/epilogues.h"
 #include "cpu/panels.h"
 #include "cpu/parameters.h"
-#include "cpu/signals.h"
 
 namespace oe::inline OE_TARGET {
 
 template <class V>
-struct LaneLayer : Layer {
+struct LaneLayer : LinearLayer {
   static constexpr int kChains = 4;  // rows that a sweep passes back at once; arrays need room for the overrun
 
   bool is_online;
@@ -26,7 +26,8 @@ struct LaneLayer : Layer {
   Rows<V> errors{};  // of the outputs
 
   LaneLayer(const GroupShape& shape, int index)
-      : Layer(shape.net.layers[index]), is_online(shape.batch == 1 && !shape.accumulates) {
+      : LinearLayer(*shape.net.program, shape.net.program->ops[index]),
+        is_online(shape.batch == 1 && !shape.accumulates) {
     const int batch = shape.batch;
     forward = choose(outputs, [&](int width) { return product_cycles(batch, width, inputs); });
     gradient = choose(outputs, [&](int width) { return gradient_cycles(inputs, width, batch, shape.rule); });
@@ -38,7 +39,7 @@ struct LaneLayer : Layer {
     return {slot + panel_offset(index), panel_stride(index)};
   }
 
-  void list_places(bool has_bias, int* places) const {
+  void list_places(int* places) const {
     for (int index = 0; index < forward.count; ++index) {
       for (int column = 0; column < forward.width(index); ++column) {
         const int64_t o = forward.start(index) + column;
@@ -50,18 +51,17 @@ struct LaneLayer : Layer {
   }
 
   // Updates the weights, and fills `input_errors` unless it is null.
-  OE_INLINE void learn_from_one(const Parameters<V>& parameters, int first_row, V* input_errors) const {
+  OE_INLINE void learn_from_one(const Parameters<V>& parameters, V* input_errors) const {
     for (int index = 0; index < forward.count; ++index) {
       const auto sweep_with = [&]<class Tag>(Tag) OE_INLINE_LAMBDA {
         tiling::with_constant<kMostColumns>(forward.width(index), [&]<class Width>(Width) OE_INLINE_LAMBDA {
-          sweep<Tag, Width::kInt>(parameters, index, first_row, input_errors);
+          sweep<Tag, Width::kInt>(parameters, index, input_errors);
         });
       };
       by_length_of(parameters.rule(), sweep_with, [&]() OE_INLINE_LAMBDA {
         if (input_errors != nullptr) sweep_with(NoUpdate{});
-        parameters.update_from_one(in.values.data + first_row - 1, inputs + 1 - first_row,
-                                   errors.data + forward.start(index), forward.width(index),
-                                   panel(parameters.weights(), index).from_row(first_row));
+        parameters.update_from_one(in.values.data + first_row() - 1, depth(), errors.data + forward.start(index),
+                                   forward.width(index), panel(parameters.weights(), index).from_row(first_row()));
       });
     }
   }
@@ -77,8 +77,7 @@ struct LaneLayer : Layer {
 
   // An input's error is one chain over all outputs, which each panel takes up where the last one left it.
   template <class Tag, int kWidth>
-  __attribute__((noinline)) void sweep(const Parameters<V>& parameters, int index, int first_row,
-                                       V* input_errors) const {
+  __attribute__((noinline)) void sweep(const Parameters<V>& parameters, int index, V* input_errors) const {
     [[maybe_unused]] const Update<V> update = parameters.update;
     [[maybe_unused]] const int64_t spacing = parameters.spacing();
     const V* values = in.values.data;
@@ -106,7 +105,7 @@ struct LaneLayer : Layer {
         input_errors[first + r] = sums[r];
       }
     };
-    [[maybe_unused]] int64_t row = first_row - 1;  // NOLINT(misc-const-correctness): only without updates
+    [[maybe_unused]] int64_t row = first_row() - 1;  // NOLINT(misc-const-correctness): only without updates
     for (int64_t first = 0; first < count; first += kChains) {
       if (input_errors != nullptr) pass_back(first);
       if constexpr (!std::is_same_v<Tag, NoUpdate>) {

@@ -1,12 +1,14 @@
 // The lane kernel: one run in each SIMD lane, for networks too small to fill vectors of their own. Every number of
-// the scalar algorithm becomes a vector. Built once for each instruction set and type.
+// the scalar algorithm becomes a vector. It runs only linear operations and their activations. Built once for each
+// instruction set and type.
 #include "core/expand.h"
 #include "core/loss.h"
-#include "cpu/arena.h"
+#include "core/walk.h"
 #include "cpu/examples.h"
 #include "cpu/kernels.h"
 #include "cpu/lane_layout.h"
 #include "cpu/transpose.h"
+#include "host/arena.h"
 
 namespace oe::inline OE_TARGET {
 namespace {
@@ -17,17 +19,20 @@ class LaneGroup final : public Group<T> {
   using Layer = LaneLayer<V>;
 
  public:
+  template <class Kind>
+  static constexpr bool kRuns = std::is_same_v<Kind, Linear>;
+
   LaneGroup(const GroupShape& shape, Worker& worker)
       : net_(shape.net),
-        first_row_(net_.has_bias ? 0 : 1),
+        program_(*net_.program),
         worker_(worker),
-        layers_(net_.depth, [&](int index) { return Layer(shape, index); }),
+        layers_(program_.ops.count, [&](int index) { return Layer(shape, index); }),
         slot_vectors_(place_weights()),
         places_(static_cast<int>(net_.params), [](int) { return 0; }),
         parameters_(shape, slot_vectors_, shape.accumulates),
         signals_([&](auto take) { place_signals(shape.capacity, take); }) {
     for (const Layer& layer : layers_) {
-      layer.list_places(net_.has_bias, places_.begin());
+      layer.list_places(places_.begin());
       for (int e = 0; e < shape.capacity; ++e) layer.in.values[e][-1] = constant<V>(1);
     }
   }
@@ -101,6 +106,22 @@ class LaneGroup final : public Group<T> {
     }
   }
 
+  OE_INLINE void linear_forward(const Op& op) {
+    const Layer& layer = layers_[op.index];
+    for (int panel = 0; panel < layer.forward.count; ++panel) {
+      forward_product(count_, layer.forward.start(panel), layer.forward.width(panel), layer.depth(),
+                      along(inputs_of(layer)),
+                      down(layer.panel(parameters_.weights(), panel).from_row(layer.first_row())), layer.out);
+    }
+    worker_.spend(int64_t{6} * kLanes<T> * (count_ + 2) * layer.depth() * layer.outputs);
+  }
+
+  OE_INLINE void linear_backward(const Op& op) const {
+    const Layer& layer = layers_[op.index];
+    if (!layer.is_online) return learn_from_many(when_, op.index, count_);
+    layer.learn_from_one(parameters_, op.passes_back ? layers_[op.index - 1].errors.data : nullptr);
+  }
+
  private:
   int64_t place_weights() {
     int64_t vectors = 0;
@@ -116,19 +137,19 @@ class LaneGroup final : public Group<T> {
     const auto rows = [&](int64_t vectors) {
       return Rows<V>{take(capacity * (vectors | 1) + Layer::kChains), vectors | 1};
     };
-    for (int index = 0; index < net_.depth; ++index) {
+    for (int index = 0; index < program_.ops.count; ++index) {
       Layer& layer = layers_[index];
-      layer.in = {index == 0 ? kNoActivation : net_.activation, rows(layer.inputs + 1), {}};
+      layer.in = {program_.values[program_.ops[index].input].activation, rows(layer.inputs + 1), {}};
       if (layer.in.keeps_slopes()) layer.in.slopes = rows(layer.inputs);
       if (index > 0) layers_[index - 1].out = layer.in;
       layer.errors = rows(layer.outputs);
     }
-    outputs_ = layers_[net_.depth - 1].errors;
-    layers_[net_.depth - 1].out = {kNoActivation, outputs_, {}};
+    outputs_ = layers_[program_.ops.count - 1].errors;
+    layers_[program_.ops.count - 1].out = {kAbsent, outputs_, {}};
     targets_ = rows(net_.outputs);
   }
 
-  [[nodiscard]] Rows<V> inputs_of(const Layer& layer) const { return layer.in.values.from_column(first_row_ - 1); }
+  static Rows<V> inputs_of(const Layer& layer) { return layer.in.values.from_column(layer.first_row() - 1); }
 
   static OE_INLINE void add(V values, double* totals) {
     for (int lane = 0; lane < kLanes<T>; ++lane) totals[lane] += values[lane];
@@ -182,15 +203,8 @@ class LaneGroup final : public Group<T> {
   }
 
   void forward(int count) {
-    for (const Layer& layer : layers_) {
-      const int depth = layer.inputs + 1 - first_row_;
-      for (int panel = 0; panel < layer.forward.count; ++panel) {
-        const int first = layer.forward.start(panel);
-        forward_product(count, first, layer.forward.width(panel), depth, along(inputs_of(layer)),
-                        down(layer.panel(parameters_.weights(), panel).from_row(first_row_)), layer.out);
-      }
-      worker_.spend(int64_t{6} * kLanes<T> * (count + 2) * depth * layer.outputs);
-    }
+    count_ = count;
+    walk_forward(program_, *this);
   }
 
   // Makes a row add nothing to the gradient of the lanes that have no example in it.
@@ -232,14 +246,8 @@ class LaneGroup final : public Group<T> {
         prefetch_examples(net_, data, block.upcoming + lane * block.lane_stride, count);
       }
     }
-    for (int index = net_.depth - 1; index >= 0; --index) {
-      const Layer& layer = layers_[index];
-      if (layer.is_online) {
-        layer.learn_from_one(parameters_, first_row_, index > 0 ? layers_[index - 1].errors.data : nullptr);
-      } else {
-        learn_from_many(when, index, count);
-      }
-    }
+    when_ = when;
+    walk_backward(program_, *this);
   }
 
   void learn_from_many(Learn when, int index, int count) const {
@@ -252,14 +260,16 @@ class LaneGroup final : public Group<T> {
     }
     for (int panel = 0; panel < layer.gradient.count; ++panel) {
       const int first = layer.gradient.start(panel);
-      gradient_product(when, layer.inputs + 1 - first_row_, layer.gradient.width(panel), count, down(inputs_of(layer)),
+      gradient_product(when, layer.depth(), layer.gradient.width(panel), count, down(inputs_of(layer)),
                        down(layer.errors.from_column(first)), parameters_,
-                       weights.from_row(first_row_).from_column(first));
+                       weights.from_row(layer.first_row()).from_column(first));
     }
   }
 
   Network net_;
-  int first_row_;  // of a layer's weights that counts
+  const Program& program_;
+  int count_ = 0;  // of the block's examples
+  Learn when_ = Learn::kNow;
   Worker& worker_;
   Array<Layer> layers_;
   int64_t slot_vectors_;
@@ -276,7 +286,8 @@ double lane_cycles(const GroupShape& shape) {
   constexpr double kCyclesPerOutput = 20;
   double cycles =
       kLanes<T> * kCyclesPerLane + shape.batch * (kCyclesPerOutput * (2 + shape.net.outputs) + 2 * shape.net.inputs);
-  for (int index = 0; index < shape.net.depth; ++index) cycles += LaneLayer<Vector<T>>(shape, index).cycles;
+  for (int index = 0; index < shape.net.program->ops.count; ++index)
+    cycles += LaneLayer<Vector<T>>(shape, index).cycles;
   // A group is kLanes times the size of a run, and slows down as it outgrows the caches.
   constexpr double kBytesAtHalfSpeed = 8 << 20;
   const double bytes = static_cast<double>(shape.net.params) * (1 + moments_of(shape.rule)) * kVectorBytes;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/number.h"
+#include "host/buffer.h"
 
 #if defined(__AVX2__)
 #include <immintrin.h>
@@ -22,7 +23,6 @@ namespace oe::inline OE_TARGET {
 
 constexpr int kVectorBytes = OE_VECTOR_BYTES;
 constexpr int kRegisters = OE_REGISTERS;
-constexpr int kCacheLineBytes = 64;
 
 template <class T, int kBytes>
 struct VectorOf {
@@ -160,11 +160,31 @@ OE_INLINE Vector<T> load_first(const T* from, int count) {
 #endif
 }
 
-// Keeps the compiler from vectorising an address, or from turning a short loop into a call to memcpy.
-template <class E>
-OE_INLINE E* in_register(E* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
+// AVX2's masked store is slow on AMD.
+template <int kCount, class T>
+__attribute__((noinline)) void store_in_pieces(T* to, Vector<T> value, int count) {
+  const T* from = scalars(&value);
+  OE_UNROLL
+  for (int piece = kCount; piece > 0; piece /= 2) {
+    if ((count & piece) == 0) continue;
+    memcpy(to, from, piece * sizeof(T));
+    to += piece;
+    from += piece;
+  }
+}
+
+// Writes from 1 to kLanes numbers, and nothing beyond them.
+template <class T>
+OE_INLINE void store_first(T* to, Vector<T> value, int count) {
+#if defined(OE_X86) && OE_VECTOR_BYTES == 64
+  if constexpr (sizeof(T) == 4) {
+    _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1U << count) - 1), value);
+  } else {
+    _mm512_mask_storeu_pd(to, static_cast<__mmask8>((1U << count) - 1), value);
+  }
+#else
+  store_in_pieces<kLanes<T>>(to, value, count);
+#endif
 }
 
 // Copies `count` numbers into whole vectors, padded with zeros.

@@ -1,23 +1,18 @@
-// Where the tile kernel keeps one run's weights and signals.
+// Where the tile kernel keeps the weights of a linear operation.
 //
 // A layer's weights are transposed, so that a vector holds neighbouring outputs, and cut into panels, each of which
 // is contiguous: [panel][1 + inputs][width]. The extra first row is the bias, and each row of inputs is preceded by a
 // constant 1, so no product treats the bias apart. Padding lanes are computed but never read into a real one.
 #pragma once
 
+#include "core/walk.h"
+#include "cpu/epilogues.h"
 #include "cpu/panels.h"
-#include "cpu/signals.h"
 #include "cpu/transpose.h"
 #include "host/buffer.h"
 #include "host/group.h"
 
 namespace oe::inline OE_TARGET {
-
-// The stride of rows of so many vectors. An odd number of cache lines spreads a column over every set of the cache.
-OE_INLINE int64_t row_stride(int vectors) {
-  constexpr int kVectorsPerLine = kCacheLineBytes / kVectorBytes;
-  return int64_t{divide_up(vectors, kVectorsPerLine) | 1} * kVectorsPerLine;
-}
 
 template <class V>
 OE_INLINE Rows<ScalarOf<V>> scalars(Rows<V> rows) {
@@ -25,26 +20,28 @@ OE_INLINE Rows<ScalarOf<V>> scalars(Rows<V> rows) {
 }
 
 template <class T>
-struct TileLayer : Layer {
+struct TileLayer : LinearLayer {
   using V = Vector<T>;
 
   Panels panels{};  // of the outputs
   Panels strips{};  // of the inputs, which the backward pass transposes one at a time
   double cycles = 0;
-  int64_t panel_rows;  // the bias, the inputs, and zeros up to a whole vector of them
-  int64_t offset = 0;  // of the first panel in a slot
+  int64_t panel_rows = 0;  // the bias, the inputs, and zeros up to a whole vector of them
+  int64_t offset = 0;      // of the first panel in a slot
   Units<V> in{};
   Units<V> out{};
 
-  TileLayer(const GroupShape& shape, int index, int crew_size)
-      : Layer(shape.net.layers[index]), panel_rows(1 + int64_t{round_up(inputs, kLanes<T>)}) {
-    const int batch = shape.batch;
+  TileLayer(const GroupShape& shape, const Op& op, int crew_size)
+      : LinearLayer(is_a<Linear>(op) ? LinearLayer(*shape.net.program, op) : LinearLayer{}) {
+    if (!is_a<Linear>(op)) return;
+    panel_rows = 1 + int64_t{round_up(inputs, kLanes<T>)};
+    const int batch = most_rows_of(shape.net, op.output, shape.batch);
     const CostedPanels forward = cheapest_panels(vectors_for<T>(outputs), crew_size, [&](int width) {
       return product_cycles(batch, width, inputs) + gradient_cycles(inputs, width, batch, shape.rule);
     });
     panels = forward.panels;
     cycles = forward.cycles;
-    if (index == 0 && shape.net.vocabulary == 0) return;
+    if (!op.passes_back) return;
     const CostedPanels backward = cheapest_panels(vectors_for<T>(inputs), crew_size, [&](int width) {
       constexpr double kCyclesPerTransposedVector = 1.5;
       return product_cycles(batch, width, outputs) + kCyclesPerTransposedVector * width * outputs;
@@ -62,7 +59,7 @@ struct TileLayer : Layer {
     return lesser(panels.width(panel) * kLanes<T>, outputs - panels.start(panel) * kLanes<T>);
   }
 
-  void pack(int index, const T* flat, bool has_bias, V* slot) const {
+  void pack(int index, const T* flat, V* slot) const {
     const Rows<V> to = panel(slot, index);
     const int64_t first = int64_t{panels.start(index)} * kLanes<T>;
     const int count = outputs_in(index);
@@ -73,7 +70,7 @@ struct TileLayer : Layer {
     transpose(flat + matrix + first * inputs, inputs, count, inputs, scalars(to)[1], scalars(to).stride);
   }
 
-  void unpack(int index, V* slot, bool has_bias, T* flat) const {
+  void unpack(int index, V* slot, T* flat) const {
     const Rows<T> from = scalars(panel(slot, index));
     const int64_t first = int64_t{panels.start(index)} * kLanes<T>;
     const int count = outputs_in(index);

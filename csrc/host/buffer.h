@@ -7,6 +7,15 @@
 
 namespace oe {
 
+constexpr int kCacheLineBytes = 64;
+
+// Keeps the compiler from vectorising an address, or from turning a short loop into a call to memcpy.
+template <class E>
+OE_INLINE E* in_register(E* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 // Zeroed bytes that share no cache line with anything else.
 class Buffer {
  public:

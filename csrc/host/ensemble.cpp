@@ -12,10 +12,10 @@ constexpr int kLeastCapacity = 4;  // examples that `predict` takes at a time
 
 template <class T>
 struct Member {
-  Member(const GroupShape& shape, const Kernel<T>& kernel, int64_t batch_size, Crew* crew)
+  Member(const GroupShape& shape, const Kernel<T>& kernel, const EnsembleJob<T>& job, Crew* crew)
       : worker(nullptr, crew, false),
-        runs(shape, kernel, batch_size, worker),
-        slots(static_cast<size_t>(kernel.lanes * batch_size + kBlockExamples)) {}
+        runs(shape, kernel, job.batch_size, job.dropout_seeds, worker),
+        slots(static_cast<size_t>(kernel.lanes * job.batch_size + kBlockExamples)) {}
 
   Worker worker;
   Stepper<T> runs;
@@ -38,7 +38,7 @@ class HostEnsemble final : public Ensemble<T> {
     const Range range(Phase::kPacking, job.runs);
     report_.threads = crew_.size();
     for (int64_t first = 0; first < job.runs; first += lanes_) {
-      groups_.emplace_back(shape, plan.kernel, batch_size_, shares_each_run_ ? &crew_ : nullptr)
+      groups_.emplace_back(shape, plan.kernel, job, shares_each_run_ ? &crew_ : nullptr)
           .runs.load(job.state, optimizer_, first, job.runs);
     }
   }
@@ -68,7 +68,7 @@ class HostEnsemble final : public Ensemble<T> {
       for (int64_t first = 0; first < examples; first += capacity_) {
         const int count = static_cast<int>(std::min<int64_t>(capacity_, examples - first));
         const auto rows = by_lane(runs.size(), [&](int lane) {
-          return outputs + ((runs.first_run() + lane) * examples + first) * net_.outputs;
+          return outputs + ((runs.first_run() + lane) * examples + first) * outputs_per_example(net_);
         });
         predict_block(runs, inputs, per_run ? examples : 0, first, count, rows);
       }
@@ -158,7 +158,7 @@ class HostEnsemble final : public Ensemble<T> {
                 run * examples_per_run + first);
     }
     runs.group().predict(inputs, block, rows.data());
-    const int64_t values = int64_t{count} * net_.outputs;
+    const int64_t values = count * outputs_per_example(net_);
     for (int lane = 0; lane < runs.size(); ++lane) {
       if (runs.tally(lane).diverged_at >= 0) std::fill_n(rows[lane], values, canonical_nan<T>());
       canonicalize(rows[lane], values);
@@ -181,11 +181,9 @@ std::unique_ptr<Ensemble<T>> make_ensemble(const HostBackend& backend, const Ens
                                            const Execution& execution) {
   constexpr double kManySteps = 1e6;
   constexpr double kOperationsPerThread = 3e5;  // about what a meeting of the crew costs
-  const int batch = static_cast<int>(std::min<int64_t>(job.batch_size, kBlockExamples));
-  const GroupShape shape{job.net, job.optimizer.rule, batch, std::max(batch, kLeastCapacity),
-                         job.batch_size > kBlockExamples};
-  const double operations = static_cast<double>(job.runs) * 6 * static_cast<double>(job.net.params) *
-                            (static_cast<double>(job.batch_size) + 2);
+  const GroupShape shape = shape_for_steps(job.net, job.optimizer.rule, job.batch_size, kLeastCapacity);
+  const double operations =
+      static_cast<double>(job.runs) * 6 * weight_uses(job.net) * (static_cast<double>(job.batch_size) + 2);
   Execution worthwhile = execution;
   if (std::string_view(execution.kernel) == "auto") {
     worthwhile.threads =

@@ -1,6 +1,7 @@
 // The interface between the host's training loop and a kernel.
 #pragma once
 
+#include "core/masks.h"
 #include "core/problem.h"
 #include "core/update.h"
 #include "host/worker.h"
@@ -16,7 +17,7 @@ struct GroupShape {
   Network net;
   Rule rule;
   int batch;         // the usual number of examples in a block, which the layout is tuned for
-  int capacity;      // the most examples in a block; at most kBlockExamples
+  int capacity;      // the most examples in a block; at most net.block_examples
   bool accumulates;  // whether there is a gradient slot
 };
 
@@ -29,7 +30,8 @@ struct Block {
   int count[kMaxLanes];
   T error_scale[kMaxLanes];
   int fewest;
-  int most;  // at least 1
+  int most;          // at least 1
+  MaskSource masks;  // of lane 0, since no kernel with more lanes has dropout
 };
 
 // Running totals, to which a kernel adds one example after another.
@@ -66,7 +68,7 @@ class Group {
 
   // A forward pass with the same examples in every lane.
   virtual void score(const Data<T>& data, const Block<T>& block, bool count_right, Totals& totals) = 0;
-  // `outputs` has a (count, outputs) array or null a lane. All lanes have the same count.
+  // `outputs` has a (count, outputs) or (count, context, outputs) array or null a lane. All lanes have the same count.
   virtual void predict(const Data<T>& data, const Block<T>& block, T* const* outputs) = 0;
 };
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/backend.h"
-#include "host/algebra.h"
 #include "host/group.h"
+#include "host/hessian.h"
 
 namespace oe {
 
@@ -34,8 +34,8 @@ class HostBackend : public Backend {
   void hvp(const HvpJob<float>& job, const Execution& execution) const final;
   void hvp(const HvpJob<double>& job, const Execution& execution) const final;
 
-  virtual void choose(const Execution& execution, Algebra<float>& algebra) const = 0;
-  virtual void choose(const Execution& execution, Algebra<double>& algebra) const = 0;
+  virtual void choose(const Execution& execution, MakeHessian<float>& make) const = 0;
+  virtual void choose(const Execution& execution, MakeHessian<double>& make) const = 0;
   virtual void choose(const Demand& demand, const Execution& execution, Plan<float>& plan) const = 0;
   virtual void choose(const Demand& demand, const Execution& execution, Plan<double>& plan) const = 0;
 

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/loss.h"
+#include "core/walk.h"
 #include "host/host_backend.h"
 #include "host/machine.h"
 #include "host/parallel.h"
@@ -26,7 +27,7 @@ void for_each_block(const Network& net, const Data<T>& data, int capacity, Use u
   std::array<int64_t, kBlockExamples> examples;  // NOLINT(*-member-init): filled as far as it is read
   Block<T> block{};
   block.examples = examples.data();
-  std::ranges::fill(block.error_scale, error_scale<T>(net, data.count));
+  std::ranges::fill(block.error_scale, error_scale<T>(net, data.scored));
   for (int64_t first = 0; first < data.count; first += capacity) {
     block.fewest = block.most = static_cast<int>(std::min<int64_t>(capacity, data.count - first));
     std::ranges::fill(block.count, block.most);
@@ -47,22 +48,44 @@ bool canonicalize(T* values, int64_t count) {
   return spoiled == 0;
 }
 
+// The weights, with rows padded to whole vectors, which multiplies the size of narrow ones.
+inline double padded_weights(const Network& net) {
+  double numbers = 0;
+  for (const Tensor& tensor : net.program->tensors) {
+    const double across = static_cast<double>(padded(tensor.rows)) * tensor.columns;  // as a product keeps a matrix
+    const bool is_across = tensor.in_product && tensor.role != Role::kBias && tensor.role != Role::kZeros;
+    numbers += is_across ? across : static_cast<double>(tensor.rows) * padded(tensor.columns);
+  }
+  return numbers;
+}
+
+// Roughly the values, slopes and errors of a block, and what its operations keep.
+inline double signal_numbers(const Network& net, int capacity) {
+  double numbers = 0;
+  for (const Op& op : net.program->ops) {
+    numbers += static_cast<double>(demands_of(net, op, capacity).kept);
+    numbers += 3.0 * most_rows_of(net, op.output, capacity) *
+               (width_of(net, op.output) + (op.index == 0 ? width_of(net, 0) : 0));
+  }
+  return numbers;
+}
+
 // Roughly the memory of one group, when each of its lanes needs `extra_bytes` beside the kernel's.
 template <class T>
 double group_bytes(const GroupShape& shape, const Kernel<T>& kernel, double extra_bytes) {
   constexpr double kFixedBytes = 16 << 10;
-  constexpr int kWidestVector = 64 / sizeof(T);
-  // Without lanes, rows are padded to whole vectors, which multiplies the size of narrow ones.
-  const auto padded = [&](int width) -> double { return kernel.lanes == 1 ? round_up(width, kWidestVector) : width; };
   const Network& net = shape.net;
-  const int slots = 1 + moments_of(shape.rule);
-  double numbers = static_cast<double>(net.params) + net.vocabulary * padded(net.embedding_dim) * (slots + 1);
-  for (int index = 0; index < net.depth; ++index) {
-    const Layer& layer = net.layers[index];
-    numbers += (1 + layer.inputs) * padded(layer.outputs) * (slots + (shape.accumulates ? 1 : 0));
-    numbers += 2.0 * shape.capacity * (layer.inputs + layer.outputs);
-  }
+  const auto params = static_cast<double>(net.params);
+  const int slots = 1 + moments_of(shape.rule) + (shape.accumulates || net.vocabulary != 0 ? 1 : 0);
+  const double numbers =
+      params + slots * (kernel.lanes == 1 ? padded_weights(net) : params) + signal_numbers(net, shape.capacity);
   return (numbers * sizeof(T) + extra_bytes) * kernel.lanes + kFixedBytes;
+}
+
+// The shape for steps of `batch_size` examples, and for forward passes of `least_capacity` if a block holds so many.
+inline GroupShape shape_for_steps(const Network& net, Rule rule, int64_t batch_size, int least_capacity) {
+  const int batch = static_cast<int>(std::min<int64_t>(batch_size, net.block_examples));
+  return {net, rule, batch, std::clamp(least_capacity, batch, net.block_examples), batch_size > net.block_examples};
 }
 
 // One task for each group of runs, once it is clear that the workers' scratch fits in memory. Progress is counted in
@@ -71,9 +94,8 @@ template <class T>
 Workload plan_workload(const Demand& demand, const Plan<T>& plan, int threads, double units, double extra_bytes) {
   const GroupShape& shape = demand.shape;
   const int64_t groups = divide_up<int64_t>(demand.runs, plan.kernel.lanes);
-  const auto params = static_cast<double>(shape.net.params);
   constexpr double kOperationsPerBlock = 3000;  // the fixed costs of a block, as so much arithmetic
-  const double block = 6 * params * plan.kernel.lanes * (shape.batch + 2) + kOperationsPerBlock;
+  const double block = 6 * weight_uses(shape.net) * plan.kernel.lanes * (shape.batch + 2) + kOperationsPerBlock;
   const Workload workload{groups, static_cast<double>(groups) * (demand.blocks + 4) * block,
                           static_cast<double>(groups) * units, plan.crew_size};
 

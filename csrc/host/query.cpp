@@ -28,18 +28,19 @@ struct Loaded {
     Totals totals{};
     pass([&](const Block<T>& block, int64_t) { group.score(job.data, block, job.accuracy != nullptr, totals); });
     for (int lane = 0; lane < size; ++lane) {
-      job.loss[first_run + lane] = mean_loss(job.net, totals.loss[lane], job.data.count);
+      job.loss[first_run + lane] = mean_loss(job.net, totals.loss[lane], job.data.scored);
       if (job.accuracy == nullptr) continue;
-      job.accuracy[first_run + lane] = mean_accuracy(job.net, totals.right[lane], totals.loss[lane], job.data.count);
+      job.accuracy[first_run + lane] = mean_accuracy(job.net, totals.right[lane], totals.loss[lane], job.data.scored);
     }
   }
 
   void predict() const {
+    const int64_t each = outputs_per_example(job.net);
     pass([&](const Block<T>& block, int64_t first) {
-      const auto outputs = by_lane(
-          size, [&](int lane) { return job.values + ((first_run + lane) * job.data.count + first) * job.net.outputs; });
+      const auto outputs =
+          by_lane(size, [&](int lane) { return job.values + ((first_run + lane) * job.data.count + first) * each; });
       group.predict(job.data, block, outputs.data());
-      for (int lane = 0; lane < size; ++lane) canonicalize(outputs[lane], int64_t{block.most} * job.net.outputs);
+      for (int lane = 0; lane < size; ++lane) canonicalize(outputs[lane], int64_t{block.most} * each);
     });
   }
 
@@ -62,7 +63,8 @@ template <class T>
 void run_query(const HostBackend& backend, const QueryJob<T>& job, const Execution& execution) {
   // Only a gradient's bits depend on the block size. A shorter block keeps a forward pass in cache.
   const bool is_gradient = job.query == Query::kGradient;
-  const int capacity = static_cast<int>(std::min<int64_t>(job.data.count, is_gradient ? kBlockExamples : 48));
+  const int most = is_gradient ? job.net.block_examples : std::min(48, job.net.block_examples);
+  const int capacity = static_cast<int>(std::min<int64_t>(job.data.count, most));
   const auto examples = static_cast<double>(job.data.count);
   const Demand demand{{job.net, Rule::kSgd, capacity, capacity, is_gradient}, job.runs, examples / capacity};
   Plan<T> plan{};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "core/expand.h"
 #include "core/tally.h"
@@ -16,8 +17,14 @@ inline Slot moment_slot(int moment) { return moment == 0 ? Slot::kFirstMoment : 
 template <class T>
 class Stepper {
  public:
-  Stepper(const GroupShape& shape, const Kernel<T>& kernel, int64_t batch_size, Worker& worker)
-      : net_(shape.net), lanes_(kernel.lanes), batch_size_(batch_size), group_(kernel.create(shape, worker)) {}
+  Stepper(const GroupShape& shape, const Kernel<T>& kernel, int64_t batch_size, PerRun<uint64_t> dropout_seeds,
+          Worker& worker)
+      : net_(shape.net),
+        lanes_(kernel.lanes),
+        batch_size_(batch_size),
+        dropout_seeds_(dropout_seeds),
+        filled_slots_(dropout_seeds.data != nullptr ? static_cast<size_t>(batch_size) : 0),
+        group_(kernel.create(shape, worker)) {}
 
   [[nodiscard]] Group<T>& group() const { return *group_; }
   [[nodiscard]] int64_t first_run() const { return first_run_; }
@@ -94,13 +101,13 @@ class Stepper {
     }
     Totals totals;
     std::ranges::fill(totals.loss, 0.0);
-    if (most_ <= kBlockExamples) {
-      point_at(slots);
+    if (most_ <= net_.block_examples) {
+      point_at(slots, 0);
       group_->step(data, block_, totals);
     } else {
-      for (int64_t first = 0; first < most_; first += kBlockExamples) {
+      for (int64_t first = 0; first < most_; first += net_.block_examples) {
         count_block(first);
-        point_at(slots + first);
+        point_at(slots, first);
         group_->accumulate(data, block_, totals);
       }
       group_->apply_accumulated();
@@ -129,19 +136,33 @@ class Stepper {
  private:
   void find_examples(const Optimizer& optimizer, const Data<T>& data, int64_t* slots) {
     settle();
-    is_steady_ = true;
+    is_steady_ = data.position_stride == 0 && filled_slots_.empty();
     most_ = 0;
+    if (!filled_slots_.empty()) prepare_masks(slots, data.count);
     for (int lane = 0; lane < size_; ++lane) {
       const bool is_alive = tallies_[lane].diverged_at < 0;
-      const int64_t count = is_alive ? compact_step(slots + lane * block_.lane_stride, batch_size_, data.count) : 0;
-      const bool has_changed = count != examples_[lane];
+      int64_t* own = slots + lane * block_.lane_stride;
+      const int64_t filled = is_alive ? compact_step(own, batch_size_, data.count) : 0;
+      const int64_t scored = count_scored(net_, data, own, filled);
+      const int64_t count = scored != 0 ? filled : 0;
+      const bool has_changed = count != examples_[lane] || scored != scored_[lane];
       examples_[lane] = count;
-      if (has_changed && count != 0) block_.error_scale[lane] = error_scale<T>(net_, count);
+      scored_[lane] = scored;
+      if (has_changed && count != 0) block_.error_scale[lane] = error_scale<T>(net_, scored);
       if (has_changed || varies_by_step(optimizer)) set_update(optimizer, lane);
       is_steady_ = is_steady_ && count == batch_size_;
       most_ = std::max(most_, count);
     }
     count_block(0);
+  }
+
+  // An example keeps its masks whichever other slots are empty.
+  void prepare_masks(const int64_t* slots, int64_t examples) {
+    size_t filled = 0;
+    for (int64_t slot = 0; slot < batch_size_; ++slot) {
+      if (slots[slot] >= 0 && slots[slot] < examples) filled_slots_[filled++] = slot;
+    }
+    block_.masks = {value_of(dropout_seeds_, first_run_), tallies_[0].steps_taken, nullptr};
   }
 
   void set_update(const Optimizer& optimizer, int lane) {
@@ -153,7 +174,7 @@ class Stepper {
   // A lane without a run keeps pace with the fullest, which spares the kernel the handling of gaps.
   void count_block(int64_t first) {
     const auto in_block = [&](int64_t count) {
-      return static_cast<int>(std::clamp<int64_t>(count - first, 0, kBlockExamples));
+      return static_cast<int>(std::clamp<int64_t>(count - first, 0, net_.block_examples));
     };
     block_.fewest = block_.most = in_block(most_);
     for (int lane = 0; lane < lanes_; ++lane) {
@@ -189,21 +210,24 @@ class Stepper {
     settle();
     for (int lane = 0; lane < size_; ++lane) {
       if (examples_[lane] == 0) continue;
-      count_step(tallies_[lane], examples_[lane], totals.loss[lane]);
+      count_step(tallies_[lane], examples_[lane], scored_[lane], totals.loss[lane]);
       if (tallies_[lane].diverged_at < 0) continue;
       --alive_;
       is_steady_ = false;
     }
   }
 
-  void point_at(const int64_t* slots) {
-    block_.examples = slots;
-    block_.upcoming = slots + std::min<int64_t>(batch_size_, kBlockExamples);
+  void point_at(const int64_t* slots, int64_t first) {
+    block_.examples = slots + first;
+    block_.upcoming = block_.examples + std::min<int64_t>(batch_size_ - first, net_.block_examples);
+    if (!filled_slots_.empty()) block_.masks.slots = filled_slots_.data() + first;
   }
 
   Network net_;
   int lanes_;
   int64_t batch_size_;
+  PerRun<uint64_t> dropout_seeds_;
+  std::vector<int64_t> filled_slots_;  // the places of the last step's examples; empty without dropout
   std::unique_ptr<Group<T>> group_;
   int64_t first_run_ = 0;
   int size_ = 0;
@@ -211,6 +235,7 @@ class Stepper {
   bool is_steady_ = false;  // every run took a full last step, so the next full one needs no new counts
   int64_t most_ = 0;
   int64_t examples_[kMaxLanes]{};  // in the last step
+  int64_t scored_[kMaxLanes]{};
   Tally tallies_[kMaxLanes]{};
   int64_t unsettled_steps_ = 0;
   double interval_losses_[kMaxLanes]{};

@@ -74,7 +74,7 @@ class Trainer {
         kernel_(kernel),
         worker_(worker),
         phases_(phases),
-        runs_(shape, kernel, job.orders.batch_size, worker),
+        runs_(shape, kernel, job.orders.batch_size, job.dropout_seeds, worker),
         window_(kernel.lanes, job.orders.batch_size, job.stop_step - job.start_step),
         capacity_(shape.capacity) {}
 
@@ -136,7 +136,7 @@ class Trainer {
       if (tally.diverged_at >= 0) scores.loss[lane] = canonical_nan<double>();
       if (out.loss != nullptr) out.loss[cell] = close_interval(tally, job_.net);
       if (job_.held_out == nullptr) continue;
-      const int64_t count = job_.held_out->count;
+      const int64_t count = job_.held_out->scored;
       if (out.held_out_loss != nullptr) out.held_out_loss[cell] = mean_loss(job_.net, scores.loss[lane], count);
       if (out.held_out_accuracy == nullptr) continue;
       out.held_out_accuracy[cell] = mean_accuracy(job_.net, scores.right[lane], scores.loss[lane], count);
@@ -203,15 +203,14 @@ template <class T>
 Trained run_training(const HostBackend& backend, const TrainJob<T>& job, const Execution& execution) {
   constexpr int kHeldOutBlock = 24;
   const int64_t batch_size = job.orders.batch_size;
-  const int batch = static_cast<int>(std::min<int64_t>(batch_size, kBlockExamples));
-  const int capacity = job.held_out != nullptr ? std::max(batch, kHeldOutBlock) : batch;
+  const GroupShape shape =
+      shape_for_steps(job.net, job.optimizer.rule, batch_size, job.held_out != nullptr ? kHeldOutBlock : 1);
   const auto steps = static_cast<double>(job.stop_step - job.start_step);
   double examples = steps * static_cast<double>(batch_size);
   if (job.held_out != nullptr)
     examples += static_cast<double>(job.held_out->count) / 3 * static_cast<double>(job.records.count);
 
-  const Demand demand{
-      {job.net, job.optimizer.rule, batch, capacity, batch_size > kBlockExamples}, job.runs, examples / batch};
+  const Demand demand{shape, job.runs, examples / shape.batch};
   Plan<T> plan{};
   backend.choose(demand, execution, plan);
   const Workload workload =

@@ -1,4 +1,4 @@
-"""Train thousands of dense networks at once, each on its own ordering of the data.
+"""Train thousands of networks at once, each on its own ordering of the data.
 
 A *run* is one network trained on one order. A *book* is a data set that is read as one block. A *delta* is a run's
 final weights minus its first.
@@ -7,12 +7,13 @@ final weights minus its first.
 import importlib
 from typing import TYPE_CHECKING
 
-from . import _native, orders
+from . import _native, nn, orders
 from ._data import Dataset
 from ._ensemble import Ensemble
 from ._errors import BackendUnavailable
 from ._gpu import GpuArray
 from ._info import info
+from ._layered import Network, Transformer
 from ._network import MLP
 from ._optimizers import SGD, Adam, AdamW, Optimizer
 from ._queries import Evaluation, evaluate, gradient, hvp, predict
@@ -57,11 +58,13 @@ __all__ = [
     "Ensemble",
     "Evaluation",
     "GpuArray",
+    "Network",
     "Optimizer",
     "Orders",
     "Result",
     "State",
     "Timings",
+    "Transformer",
     "bracket",
     "commute",
     "evaluate",
@@ -71,6 +74,7 @@ __all__ = [
     "info",
     "load_weights",
     "merge",
+    "nn",
     "orders",
     "predict",
     "save_weights",

@@ -19,7 +19,9 @@ class Dataset:
     Args:
         x: `(n, features)` numbers or `(n, context)` token ids. A `sliding_window_view` stays as small as its text.
         y: `(n,)` labels or `(n, outputs)` targets. One column `(n, 1)` is the same as `(n,)`: labels for a network
-            with several outputs, and targets for one with one. Under `mse`, labels mean one-hot targets.
+            with several outputs, and targets for one with one. Under `mse`, labels mean one-hot targets. If
+            the network outputs a sequence, these score its last position; `(n, context)` labels score every position,
+            and -1 skips one. Such labels may be windows too.
 
     A data frame's column names are kept, and data sets that meet in one call are matched by them.
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _convert, _native
-from ._convert import Array, RunSelection
+from ._convert import Array, RunSelection, Seeds
 from ._execution import Execution
 from ._gpu import GpuArray, on_gpu
-from ._network import MLP, network_handle
+from ._network import AnyNetwork, dropout_seed_array, network_handle
 from ._optimizers import Optimizer, optimizer_handle
 from ._state import State, starting_point
 
@@ -32,12 +32,13 @@ class Ensemble:
 
     def __init__(
         self,
-        net: MLP,
+        net: AnyNetwork,
         *,
         init: ArrayLike | State,
         optimizer: Optimizer,
         batch_size: int = 1,
         runs: int | None = None,
+        dropout_seeds: Seeds | None = None,
         dtype: DTypeLike = "float32",
         backend: str = "auto",
         threads: int | None = None,
@@ -55,7 +56,7 @@ class Ensemble:
                 self._batch_size,
                 0 if runs is None else _convert.integer(runs, "runs", 1),
                 starting_point(init, optimizer, self._dtype),
-                net.widths[-1],
+                dropout_seed_array(dropout_seeds),
                 execution,
             )
 
@@ -73,8 +74,9 @@ class Ensemble:
         Args:
             x: `(runs, n, features)`, with n at most `batch_size`. For one example a run, every array may leave that
                 axis out.
-            y: `(runs, n)` or `(runs, n, 1)` labels, or `(runs, n, outputs)` targets.
-            output_gradient: In place of `y`: `(runs, n, outputs)`, the gradient of your own loss at the outputs. As in
+            y: `(runs, n)` or `(runs, n, 1)` labels, or `(runs, n, outputs)` targets. For a sequence of outputs,
+                these score its last position, and `(runs, n, context)` labels each one whose label is not -1.
+            output_gradient: In place of `y`: the gradient of your own loss at the outputs, in their shape. As in
                 PyTorch's `outputs.backward(gradient)`, it is summed over the examples and not averaged.
             mask: `(runs,)` or `(runs, n)` booleans. Where it is False there is no example, and the arrays may hold
                 anything. A run with none sits the step out.
@@ -84,7 +86,8 @@ class Ensemble:
             Each run's mean loss before the update: NaN if it sat out or has diverged, and 0 with `output_gradient`.
         """
         # Plain arrays need no look from Python, which would take longer than a small step.
-        losses = self._handle.step(x, y, output_gradient, mask) if shared is False else None
+        is_plain = shared is False and (output_gradient is None or not self._net._shape.outputs_sequence)
+        losses = self._handle.step(x, y, output_gradient, mask) if is_plain else None
         return self._step_converted(x, y, output_gradient, mask, shared) if losses is None else losses
 
     def _step_converted(self, x: Any, y: Any, output_gradient: Any, mask: Any, shared: bool) -> NDArray[np.float64]:
@@ -93,12 +96,15 @@ class Ensemble:
         y, output_gradient, mask = (None if value is None else _plain(value, name) for name, value in given)
         if _convert.flag(shared, "shared"):
             x, y = _for_each_run(x, y, len(self))
+        shape = self._net._shape
+        if shape.outputs_sequence and np.shape(output_gradient) == (*x.shape, shape.outputs):
+            output_gradient = output_gradient.reshape(*x.shape[:-1], -1)  # one row an example
         losses = self._handle.step(x, y, output_gradient, mask)
         assert losses is not None
         return losses
 
     def predict(self, x: ArrayLike, *, keep_on_gpu: bool = False) -> Array:
-        """`(runs, n, outputs)` for shared inputs `(n, features)`, or each run's own `(runs, n, features)`."""
+        """As `predict`, for shared inputs `(n, features)` or each run's own `(runs, n, features)`."""
         allocator = None
         if keep_on_gpu:
             if self.device is None:
@@ -119,7 +125,7 @@ class Ensemble:
         self._handle.overwrite(self._select(runs, "runs"), starting_point(init, self._optimizer, self._dtype))
 
     def clone(self, runs: RunSelection, sources: RunSelection) -> None:
-        """Makes each of `runs` a copy of its source as it was before the call. Each keeps its own rates."""
+        """Makes each of `runs` a copy of its source as it was before the call. Its rates and dropout seed stay."""
         to, origins = self._select(runs, "runs"), self._select(sources, "sources")
         if len(origins) not in (1, len(to)):
             raise ValueError(f"sources picks {len(origins)} runs, but must pick 1 or as many as runs does, {len(to)}")
@@ -150,7 +156,7 @@ class Ensemble:
         self._optimizer = optimizer
 
     @property
-    def net(self) -> MLP:
+    def net(self) -> AnyNetwork:
         return self._net
 
     @property

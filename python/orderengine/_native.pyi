@@ -38,7 +38,10 @@ class Net:
     ) -> None: ...
     @property
     def params(self) -> int: ...
-    def init(self, seeds: NDArray[np.uint64], execution: Execution, /) -> NDArray[np.float32]: ...
+    @staticmethod
+    def from_layers(layers: list[dict[str, Any]], loss: str, /) -> Net: ...
+    def describe(self) -> tuple[int, int, int, int, list[tuple[str, int, int]], bool, bool, str | None]: ...
+    def init(self, scheme: str, seeds: NDArray[np.uint64], execution: Execution, /) -> NDArray[np.float32]: ...
 
 @final
 class Dataset:
@@ -80,7 +83,7 @@ class Ensemble:
         batch_size: int,
         runs: int,
         init: _Rows | StateParts,
-        outputs: int,
+        dropout_seeds: NDArray[np.uint64] | None,
         execution: Execution,
         /,
     ) -> None: ...
@@ -110,6 +113,7 @@ def check_training(
     records: Array,
     snapshots: Array | None,
     held_out: Dataset | None,
+    dropout_seeds: NDArray[np.uint64] | None,
     /,
 ) -> tuple[int, int, bool, int]: ...
 def check_query(net: Net, weights: _Rows, data: Dataset, needs_targets: bool, /) -> bool: ...
@@ -135,6 +139,7 @@ def train(
     records: Array,
     snapshots: Array | None,
     held_out: Dataset | None,
+    dropout_seeds: NDArray[np.uint64] | None,
     allocator: _GpuAllocator,
     execution: Execution,
     /,
@@ -145,7 +150,7 @@ def predict(
     weights: _Rows,
     data: Dataset,
     examples: int,
-    outputs: int,
+    columns: int,
     allocator: _GpuAllocator,
     execution: Execution,
     /,

@@ -1,7 +1,8 @@
 """One pass over the data with fixed weights, for many runs at once.
 
 `weights` is `(P,)` or `(runs, P)`, and every result keeps the runs axis. The arithmetic is float64 for float64
-weights and float32 for others, unless `dtype` says otherwise. The other keywords are those of `train`.
+weights and float32 for others, unless `dtype` says otherwise. Nothing is dropped out. The other keywords are those of
+`train`.
 """
 
 from __future__ import annotations
@@ -17,7 +18,8 @@ from ._convert import Array
 from ._data import Dataset, data_handle, inputs, without_column_axis
 from ._execution import Execution, Progress, place_results
 from ._gpu import GpuArray
-from ._network import MLP, network_handle
+from ._layered import as_mlp
+from ._network import AnyNetwork, network_handle
 
 
 @dataclass(eq=False)
@@ -29,7 +31,7 @@ class Evaluation:
 
 
 def evaluate(
-    net: MLP,
+    net: AnyNetwork,
     weights: ArrayLike,
     data: Dataset,
     *,
@@ -54,7 +56,7 @@ def evaluate(
 
 
 def predict(
-    net: MLP,
+    net: AnyNetwork,
     weights: ArrayLike,
     x: Dataset | ArrayLike,
     *,
@@ -68,7 +70,7 @@ def predict(
     precision: str = "ieee",
     kernel: str = "auto",
 ) -> Array:
-    """`(runs, n, outputs)`: the last layer's outputs, before any softmax or sigmoid."""
+    """The outputs before any softmax or sigmoid: `(runs, n, outputs)`, or `(runs, n, context, outputs)`."""
     network = network_handle(net)
     array = x.x if isinstance(x, Dataset) else inputs(x)
     handle = data_handle(x) if isinstance(x, Dataset) else _native.Dataset(array, None)
@@ -79,11 +81,11 @@ def predict(
     _triton.refuse_its_options(backend, precision)
     device, allocator = place_results(keep_on_gpu, backend, device, rows, array)
     with Execution("predicting", backend, kernel, threads, progress, device, stream) as execution:
-        return _native.predict(network, rows, handle, len(array), net.widths[-1], allocator, execution)
+        return _native.predict(network, rows, handle, len(array), array.shape[1], allocator, execution)
 
 
 def gradient(
-    net: MLP,
+    net: AnyNetwork,
     weights: ArrayLike,
     data: Dataset,
     *,
@@ -109,7 +111,7 @@ def gradient(
 
 
 def hvp(
-    net: MLP,
+    net: AnyNetwork,
     weights: ArrayLike,
     data: Dataset,
     vectors: ArrayLike,
@@ -134,12 +136,13 @@ def _on_triton(
     call: Execution,
     precision: str,
     keep_on_gpu: bool,
-    net: MLP,
+    net: AnyNetwork,
     rows: Array | GpuArray,
     handle: _native.Dataset,
     x: Any,
     y: Any,
 ) -> Array:
+    net = as_mlp(net, "triton")
     launcher, settings = _triton.prepare(call, "queries", precision, keep_on_gpu, rows, x)
     _native.check_query(network_handle(net), rows, handle, y is not None)
     with call:

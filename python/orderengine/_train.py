@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _convert, _native, _triton
+from ._convert import Seeds
 from ._data import Dataset, data_handle, for_triton, matched
 from ._execution import Execution, Progress, place_results
-from ._network import MLP, network_handle
+from ._layered import as_mlp
+from ._network import AnyNetwork, dropout_seed_array, network_handle
 from ._optimizers import Optimizer, optimizer_handle
 from ._result import Result, Timings
 from ._state import State, StateParts, starting_point
@@ -18,13 +20,14 @@ from .orders import Orders, as_orders
 
 
 def train(
-    net: MLP,
+    net: AnyNetwork,
     data: Dataset,
     orders: Orders | ArrayLike,
     *,
     init: ArrayLike | State,
     optimizer: Optimizer,
     batch_size: int = 1,
+    dropout_seeds: Seeds | None = None,
     dtype: DTypeLike = "float32",
     backend: str = "auto",
     threads: int | None = None,
@@ -44,7 +47,7 @@ def train(
 ) -> Result:
     """Train one network for each order. A run's result depends on its own inputs and on nothing else.
 
-    `orders`, `init` and the optimizer's numbers each give one value a run, or one for all runs.
+    `orders`, `init`, `dropout_seeds` and the optimizer's numbers each give one value a run, or one for all runs.
 
     Args:
         net: The network.
@@ -54,6 +57,7 @@ def train(
         init: `(P,)` or `(runs, P)` weights, which start a fresh optimizer, or a `result.state`, which carries it on.
         optimizer: `SGD`, `Adam` or `AdamW`.
         batch_size: Slots in a step.
+        dropout_seeds: Needed by a network with dropout: one seed a run, or one if all are to share their masks.
         dtype: `"float32"` or `"float64"`.
         backend: `"auto"`, `"cpu"`, `"cuda"` or `"reference"`. All give the same bits. `"auto"` takes a GPU for inputs
             that are on one, and for large float32 jobs. `"triton"` gives other bits, and is never chosen unasked.
@@ -93,15 +97,16 @@ def train(
     held_out = None if held_out is None else matched(held_out, data, "held_out")
     scored = None if held_out is None else data_handle(held_out)
     job = network, examples, handle, rule, batch_size, start, stop, starting, records, snapshot_steps, scored
+    seeds = dropout_seed_array(dropout_seeds)
     arrays_in = first_weights, data.x, orders._parts[0].indices
 
     if backend == "triton":
-        began = time.perf_counter()
+        began, net = time.perf_counter(), as_mlp(net, backend)
         call = Execution("training", backend, kernel, threads, progress, device, stream)
         launcher, settings = _triton.prepare(call, "training", precision, keep_on_gpu, *arrays_in)
         if update is not None and not hasattr(update, "fn"):
             raise TypeError(f"update must be a function under @triton.jit, got {_convert.describe(update)}")
-        shape = _native.check_training(*job)
+        shape = _native.check_training(*job, seeds)
         data, held_out = for_triton(data), None if held_out is None else for_triton(held_out)
         problem = net, data, orders, optimizer, update, starting, start, stop, records, snapshot_steps, held_out
         with call:
@@ -110,7 +115,7 @@ def train(
     _triton.refuse_its_options(backend, precision, update)
     device, allocator = place_results(keep_on_gpu, backend, device, *arrays_in)
     with Execution("training", backend, kernel, threads, progress, device, stream) as execution:
-        arrays, report, timings = _native.train(*job, allocator, execution)
+        arrays, report, timings = _native.train(*job, seeds, allocator, execution)
     weights, deltas, first, second, taken, diverged_at, loss, held_out_loss, held_out_accuracy, snapshots = arrays
     state = State(weights, first, second, taken, diverged_at, optimizer.family)
     return Result(

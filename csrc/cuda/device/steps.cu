@@ -56,7 +56,7 @@ __global__ void tally_steps(const Window window) {
     for (int64_t step = 0; step < window.steps; ++step) {
       const int64_t cell = run * window.steps + step;
       if (tally.diverged_at < 0 && window.plans[cell].examples > 0) {
-        count_step(tally, window.plans[cell].examples, window.totals[cell].loss);
+        count_step(tally, window.plans[cell].examples, window.plans[cell].examples, window.totals[cell].loss);
       }
       if (record == window.record_count || window.record_steps[record] != window.first_step + step + 1) continue;
       window.loss[run * window.record_count + record++] = close_interval(tally, window.net);

@@ -1,4 +1,4 @@
-/* orderengine: trains many dense networks at once, each on its own ordering of the data.
+/* orderengine: trains many networks at once, each on its own ordering of the data.
  *
  * A run is one network trained on one order. A book is a data set read as one block. A delta is a run's final
  * weights minus its first.
@@ -146,8 +146,9 @@ typedef struct oe_net_options {
   size_t size;
   const int64_t* widths; /* inputs, hidden layers, outputs */
   int64_t width_count;
-  const char* activation; /* "relu", "tanh", "gelu_tanh", "sigmoid", "square" or "identity" */
-  const char* loss;       /* "cross_entropy", "mse" or "binary_cross_entropy" */
+  const char*
+      activation;   /* "relu", "tanh", "gelu_tanh", "sigmoid", "square", "identity", "gelu", "silu" or "leaky_relu" */
+  const char* loss; /* "cross_entropy", "mse" or "binary_cross_entropy" */
   int32_t bias;
   int64_t vocabulary; /* with embedding_dim, makes the inputs token ids; both 0 otherwise */
   int64_t embedding_dim;
@@ -161,13 +162,86 @@ static inline oe_net_options oe_default_net_options(void) {
   return options;
 }
 
+/* An MLP. */
 OE_API oe_status oe_net_create(const oe_net_options* options, oe_net** net);
+
+/* One entry of a list of layers. Each kind means what PyTorch's module does, and reads these fields:
+ *
+ *   "linear"      inputs, outputs, bias
+ *   "activation"  activation
+ *   "layer_norm"  inputs, eps, bias
+ *   "rms_norm"    inputs, eps
+ *   "residual"    layers: adds its input to what the next so many entries, nested ones included, make of it
+ *   "dropout"     p
+ *   "embedding"   inputs (the vocabulary), outputs (the dim): token ids to a sequence; only as the first layer
+ *   "positions"   context, inputs (the dim): adds a learned vector at each position
+ *   "attention"   inputs (the dim), heads, causal, bias, p (dropout on its probabilities)
+ *   "flatten"     a sequence to one row
+ *   "tied_head"   bias: a linear layer whose matrix is the embedding's table
+ */
+typedef struct oe_layer {
+  size_t size;
+  const char* kind;
+  int64_t inputs;
+  int64_t outputs;
+  int64_t context;
+  int64_t heads;
+  int64_t layers;
+  const char* activation;
+  double eps;
+  double p;
+  int32_t bias;
+  int32_t causal;
+} oe_layer;
+
+static inline oe_layer oe_default_layer(const char* kind) {
+  OE_BLANK(oe_layer, layer);
+  layer.kind = kind;
+  layer.eps = 1e-5;
+  layer.bias = layer.causal = 1;
+  return layer;
+}
+
+/* A refusal names the layer's place. Without "positions" or "flatten", each job takes the context from its data. */
+OE_API oe_status oe_net_create_from_layers(const oe_layer* layers, int64_t count, const char* loss, oe_net** net);
 OE_API void oe_net_destroy(oe_net* net);
-/* The length of a run's weights: the embedding table, then each layer's (out, in) matrix and its bias. */
+/* The length of a run's weights: the layers' tensors in turn, each as PyTorch's module holds it. */
 OE_API int64_t oe_net_params(const oe_net* net);
+
+/* Strings here and in oe_tensor last as long as the network. */
+typedef struct oe_net_shape {
+  size_t size;
+  int64_t features; /* 0 if it reads token ids */
+  int64_t vocabulary;
+  int64_t context; /* 0 for features, or if the data decides */
+  int64_t outputs;
+  int64_t tensors;
+  int32_t outputs_sequence; /* whether each position has outputs */
+  int32_t has_dropout;
+  const char* beyond_mlp; /* the first layer that an MLP can't express, and so no GPU runs; NULL if there is none */
+} oe_net_shape;
+
+static inline oe_net_shape oe_default_net_shape(void) {
+  OE_BLANK(oe_net_shape, shape);
+  return shape;
+}
+
+typedef struct oe_tensor {
+  const char* name;
+  int64_t offset; /* in a run's weights */
+  int64_t rows;   /* 0 for a vector */
+  int64_t columns;
+} oe_tensor;
+
+OE_API oe_status oe_net_describe(const oe_net* net, oe_net_shape* shape);
+OE_API oe_status oe_net_tensor(const oe_net* net, int64_t index, oe_tensor* tensor);
+
 /* Fills (count, params) weights from PyTorch's default distributions. A row depends on its seed alone. */
 OE_API oe_status oe_net_init(const oe_net* net, const uint64_t* seeds, int64_t count, const oe_execution* execution,
                              float* weights);
+/* The same by a scheme: "pytorch", "he", "xavier" or "gpt2". */
+OE_API oe_status oe_net_init_by(const oe_net* net, const char* scheme, const uint64_t* seeds, int64_t count,
+                                const oe_execution* execution, float* weights);
 
 /* ---- Data ---- */
 
@@ -175,7 +249,11 @@ typedef struct oe_dataset oe_dataset;
 
 /* x: (n, features) numbers or (n, context) token ids. y: (n) or (n, 1) labels, (n, outputs) targets, or NULL for
  * oe_predict. Arrays of the training type (OE_INT32 for ids and labels) are read in place; others are converted once
- * and the copy kept in the handle. */
+ * and the copy kept in the handle.
+ *
+ * If the network outputs a sequence, those forms of y score its last position. (n, context) labels score every position
+ * whose label is not -1, and (n, context * outputs) targets all of them. Where the context equals the outputs, integers
+ * are labels and floats are targets. */
 OE_API oe_status oe_dataset_create(const oe_array* x, const oe_array* y, oe_dataset** data);
 OE_API void oe_dataset_destroy(oe_dataset* data);
 
@@ -321,6 +399,10 @@ typedef struct oe_train_options {
   const int64_t* snapshot_steps;
   int64_t snapshot_count;
   const oe_dataset* held_out; /* evaluated at the end of each record */
+
+  /* One a run, or one for all. A network with dropout is refused without them. */
+  const uint64_t* dropout_seeds;
+  int64_t dropout_seed_count;
 } oe_train_options;
 
 /* Where a call's time went, in seconds. With several threads a phase is their mean, so the phases add up to a little
@@ -387,7 +469,7 @@ OE_API oe_status oe_query_check(const oe_net* net, const oe_array* weights, cons
 /* Mean loss and accuracy, (runs) each. `accuracy` may be NULL. */
 OE_API oe_status oe_evaluate(const oe_net* net, const oe_array* weights, const oe_dataset* data,
                              const oe_execution* execution, double* loss, double* accuracy);
-/* The last layer's outputs, before any softmax or sigmoid: (runs, n, outputs). */
+/* The last layer's outputs, before any softmax or sigmoid: (runs, n, outputs) or (runs, n, context, outputs). */
 OE_API oe_status oe_predict(const oe_net* net, const oe_array* weights, const oe_dataset* data,
                             const oe_execution* execution, void* outputs);
 /* The gradient of the mean loss over all examples: (runs, params). */
@@ -409,6 +491,8 @@ typedef struct oe_ensemble_options {
   int64_t runs;       /* 0 means as many as the weights and the optimizer have */
   oe_array init;      /* or `state`, as in oe_train_options */
   const oe_state* state;
+  const uint64_t* dropout_seeds; /* as in oe_train_options */
+  int64_t dropout_seed_count;
 } oe_ensemble_options;
 
 /* One step's examples, n for each run, run after run. n is at most batch_size. Arrays may have any number type.
@@ -416,7 +500,7 @@ typedef struct oe_ensemble_options {
 typedef struct oe_batch {
   size_t size;
   oe_array x; /* (runs * n, features), or (runs * n, context) token ids */
-  /* One of the two. */
+  /* One of the two. For a sequence of outputs, both may have the further forms of oe_dataset_create's y. */
   oe_array y;               /* (runs * n) labels or (runs * n, outputs) targets */
   oe_array output_gradient; /* (runs * n, outputs): your loss's gradient at the outputs; summed, not averaged */
   /* Optional, OE_UINT8: (runs) or (runs, n). Where it is 0 there is no example, and the arrays may hold anything. */
@@ -441,11 +525,11 @@ OE_API void oe_ensemble_destroy(oe_ensemble* ensemble);
 /* Either output may be NULL. */
 OE_API oe_status oe_ensemble_describe(const oe_ensemble* ensemble, oe_train_shape* shape, oe_report* report);
 
-/* One fused update, which allocates nothing. `losses`, if not NULL, gets each run's mean loss before the update: NaN
- * if it had no examples or has diverged, and 0 for an output_gradient. On a GPU the call only queues the work, unless
- * some array is on the host. */
+/* One fused update, which allocates nothing unless the context changes. `losses`, if not NULL, gets each run's mean
+ * loss before the update: NaN if it had no examples or has diverged, and 0 for an output_gradient. On a GPU the call
+ * only queues the work, unless some array is on the host. */
 OE_API oe_status oe_ensemble_step(oe_ensemble* ensemble, const oe_batch* batch, double* losses);
-/* Fills (runs, n, outputs). x has n rows that all runs share or, if `per_run`, n rows for each run. */
+/* Fills what oe_predict does. x has n rows that all runs share or, if `per_run`, n rows for each run. */
 OE_API oe_status oe_ensemble_predict(oe_ensemble* ensemble, const oe_array* x, int32_t per_run, void* outputs);
 
 /* Fills the weights, deltas, moments, steps_taken and diverged_at that are asked for, on the host. A delta is from the

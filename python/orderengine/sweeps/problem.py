@@ -120,7 +120,18 @@ class Problem:
         weights = np.zeros((1, self.net.n_params), self.dtype)
         for size in self.batch_sizes:
             steps = self.orders.n_steps(size)
-            job = self.orders._handle, rule, size, 0, steps, weights, np.array([steps]), None, scored
+            job = (
+                self.orders._handle,
+                rule,
+                size,
+                0,
+                steps,
+                weights,
+                np.array([steps]),
+                None,
+                scored,
+                np.zeros(1, np.uint64),
+            )
             _native.check_training(net, examples, *job)
 
     def unread_schedule(self) -> str | None:

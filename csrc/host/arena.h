@@ -1,9 +1,9 @@
 // Carves one allocation into many arrays.
 #pragma once
 
+#include <cstdint>
 #include <new>
 
-#include "cpu/simd.h"
 #include "host/buffer.h"
 
 namespace oe::inline OE_TARGET {
@@ -26,7 +26,8 @@ class Array {
   int count_;
 };
 
-// Zeroed vectors. Runs lay_out(take) twice, to measure and then for real; take(n) gives n vectors on a new cache line.
+// Zeroed numbers. Runs lay_out(take) twice, to measure and then for real; take(n) gives n on a new cache line, with a
+// spare line on either side.
 template <class V>
 class Arena {
  public:
@@ -38,11 +39,11 @@ class Arena {
  private:
   template <class LayOut>
   static size_t hand_out(V* start, LayOut lay_out) {
-    constexpr int64_t kLine = kCacheLineBytes / kVectorBytes;
+    constexpr int64_t kLine = kCacheLineBytes / sizeof(V);
     int64_t used = kLine;  // so that the entry before an array can be written
-    lay_out([&](int64_t vectors) {
+    lay_out([&](int64_t count) {
       V* array = start != nullptr ? start + used : nullptr;
-      used += round_up(vectors, kLine) + kLine;
+      used += round_up(count, kLine) + kLine;
       return array;
     });
     return static_cast<size_t>(used);

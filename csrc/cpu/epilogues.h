@@ -1,8 +1,9 @@
 // What becomes of a product's sums in the forward and the backward pass.
 #pragma once
 
-#include "core/activation.h"
+#include "core/ops/activate.h"
 #include "cpu/product.h"
+#include "cpu/vector_lanes.h"
 
 namespace oe::inline OE_TARGET {
 
@@ -32,30 +33,37 @@ struct EmitTo {
   }
 };
 
-constexpr int kNoActivation = -1;
-
-// The units between two layers, for each example of a block.
+// The units between two layers, for each row of a block.
 template <class V>
 struct Units {
-  int activation;  // or kNoActivation
+  int activation;  // or kAbsent
   Rows<V> values;
   Rows<V> slopes;  // only if keeps_slopes()
 
-  [[nodiscard]] OE_INLINE bool keeps_slopes() const { return activation != kNoActivation && activation != kReluIndex; }
+  [[nodiscard]] OE_INLINE bool keeps_slopes() const { return activation != kAbsent && activation != kReluIndex; }
 };
 
 template <class V>
-void activate_in_place(int activation, int rows, int columns, Rows<V> values, Rows<V> slopes) {
-  Activations::visit(activation, [&]<class Kind>(Kind) OE_INLINE_LAMBDA {
-    for (int c = 0; c < columns; ++c) {
-      for (int r = 0; r < rows; ++r) {
-        const Activated<V> unit = activate<Kind>(values[r][c]);
-        values[r][c] = unit.value;
-        slopes[r][c] = unit.slope;
-      }
-    }
-  });
+OE_INLINE Grid<V> as_grid(Rows<V> rows) {
+  return {scalars(rows.data), rows.stride * kLanesOf<V>};
 }
+
+template <class V>
+OE_INLINE Rows<V> as_rows(Grid<V> grid) {
+  return {reinterpret_cast<V*>(grid.data), grid.stride / kLanesOf<V>};
+}
+
+// A linear operation, as both kernels see it.
+struct LinearLayer : Layer {
+  LinearLayer() = default;
+  LinearLayer(const Program& program, const Op& op) : Layer(layer_of(program, op)), has_bias(op.bias != kAbsent) {}
+
+  // The bias is row 0 of the weights, and meets a constant 1 before each row of inputs.
+  [[nodiscard]] OE_INLINE int first_row() const { return has_bias ? 0 : 1; }
+  [[nodiscard]] OE_INLINE int depth() const { return inputs + 1 - first_row(); }
+
+  bool has_bias = false;
+};
 
 // Computes the columns [first, first + columns) of `units`.
 template <class V, class Left, class Right>
@@ -69,7 +77,8 @@ OE_INLINE void forward_product(int examples, int first, int columns, int depth, 
   if (units.activation == kReluIndex) return emit(EmitTo<V, Emit::kRelu>{values});
   emit(EmitTo<V, Emit::kSums>{values});
   if (units.keeps_slopes())
-    activate_in_place(units.activation, examples, columns, values, units.slopes.from_column(first));
+    activate_rows(units.activation, examples, columns * kLanesOf<V>, as_grid(values), as_grid(values),
+                  as_grid(units.slopes.from_column(first)));
 }
 
 // Computes the columns [first, first + columns) of the errors of `units`.

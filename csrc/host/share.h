@@ -1,4 +1,4 @@
-// Shares the panels of one product among a worker's crew.
+// Shares the pieces of one operation among a worker's crew.
 #pragma once
 
 #include "host/worker.h"
