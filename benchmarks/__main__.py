@@ -1,4 +1,4 @@
-"""python -m benchmarks [table | shapes | costs | steps | sweeps | precision | limits | reading | gpu]"""
+"""python -m benchmarks [PART]; --help lists the parts."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import importlib
 from collections.abc import Callable
 from pathlib import Path
 
-from . import costs, gpu, limits, shapes, steps, sweeps, table
+from . import costs, gpu, limits, shapes, steps, sweeps, table, transformers
 from .workloads import WORKLOADS
 
 
@@ -15,6 +15,8 @@ def main() -> None:
     parts: dict[str, Callable[[], None]] = {
         "table": lambda: table.run(workloads, options.rounds, options.out),
         "shapes": lambda: shapes.run(range(*options.seeds), options.rounds, options.out),
+        "transformers": lambda: transformers.run(None, options.rounds, options.out),
+        "random-transformers": lambda: transformers.run(range(20), options.rounds, options.out),
         "costs": lambda: costs.run(options.out),
         "steps": lambda: steps.run(options.rounds, options.out),
         "sweeps": lambda: sweeps.run(options.rounds, options.out),

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .workloads import Array, Workload, make_inputs
+from .workloads import AnyWorkload, Array, make_inputs
 
 # Float32 runs drift apart, most of all where a ReLU flips. Another order or optimizer is off by 0.1 or more.
 TOLERANCE = 0.02
@@ -54,7 +54,7 @@ class _Lane:
     entry: Entry
 
     @classmethod
-    def prepare(cls, contestant: Contestant, workload: Workload) -> tuple[str, Array]:
+    def prepare(cls, contestant: Contestant, workload: AnyWorkload) -> tuple[str, Array]:
         os.environ.update(contestant.environment)
         module = importlib.import_module(f".{contestant.module}", __package__)
         entries = getattr(module, contestant.function)(workload, make_inputs(workload), **contestant.options)
@@ -97,7 +97,9 @@ class Contest:
         for _contestant, process in self._lanes:
             process.shutdown()
 
-    def hold(self, workload: Workload, rounds: int, each_round: Callable[[], None] = lambda: None) -> dict[str, Score]:
+    def hold(
+        self, workload: AnyWorkload, rounds: int, each_round: Callable[[], None] = lambda: None
+    ) -> dict[str, Score]:
         """Checks that everyone reaches the same weights, then keeps the best time of each."""
         scores: dict[str, Score] = {}
         expected = None

@@ -13,7 +13,18 @@ import numpy as np
 import orderengine as oe
 
 from .contest import Entry
-from .workloads import BETAS, EPS, MOMENTUM, Array, Inputs, Workload, batches_of
+from .workloads import (
+    BETAS,
+    DECAY,
+    EPS,
+    MOMENTUM,
+    AnyWorkload,
+    Array,
+    Inputs,
+    TransformerWorkload,
+    Workload,
+    batches_of,
+)
 
 Tree = dict[str, Any]
 
@@ -26,16 +37,16 @@ ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
 
 
 def _is_matrix(name: str) -> bool:
-    return name.startswith("layers") and name.endswith("weight")
+    return name.endswith("weight") and not any(kind in name for kind in ("embedding", "positions", "norm"))
 
 
-def _parameters(workload: Workload, inputs: Inputs) -> Tree:
+def _parameters(workload: AnyWorkload, inputs: Inputs) -> Tree:
     """Matrices are (in, out), as JAX programs keep them."""
     named = workload.net.unflatten(inputs.init)
     return {name: np.ascontiguousarray(value.T) if _is_matrix(name) else value for name, value in named.items()}
 
 
-def _flatten(workload: Workload, deltas: Tree) -> Array:
+def _flatten(workload: AnyWorkload, deltas: Tree) -> Array:
     pieces = []
     for name in workload.net.shapes:
         value = np.asarray(deltas[name])
@@ -43,16 +54,42 @@ def _flatten(workload: Workload, deltas: Tree) -> Array:
     return np.concatenate(pieces, axis=1)
 
 
-def _loss(workload: Workload, weights: Tree, x: Any, y: Any) -> Any:
+def _transformer_logits(workload: TransformerWorkload, weights: Tree, tokens: Any) -> Any:
+    take = (weights[name] for name in workload.net.shapes).__next__
+
+    def norm(x: Any) -> Any:
+        centred = x - x.mean(-1, keepdims=True)
+        return centred * jax.lax.rsqrt((centred * centred).mean(-1, keepdims=True) + 1e-5) * take() + take()
+
+    x = (take()[tokens] + take()).reshape(-1, workload.dim)
+    sees = np.tri(workload.context, dtype=bool)
+    for _ in range(workload.layers):
+        q, k, v = (norm(x) @ take() + take()).reshape(*tokens.shape, 3, workload.heads, -1).transpose(2, 0, 3, 1, 4)
+        p = jax.nn.softmax(jnp.where(sees, q @ k.swapaxes(-1, -2) / q.shape[-1] ** 0.5, -jnp.inf))
+        x = x + (p @ v).swapaxes(1, 2).reshape(x.shape) @ take() + take()
+        x = x + jax.nn.gelu(norm(x) @ take() + take()) @ take() + take()
+    return norm(x) @ take()
+
+
+def _dense_logits(workload: Workload, weights: Tree, x: Any) -> Any:
     if workload.embedding:
         x = weights["embedding.weight"][x].reshape(len(x), -1)
     for layer in range(len(workload.widths) - 1):
         x = ACTIVATIONS[workload.activation](x) if layer else x
         x = x @ weights[f"layers.{layer}.weight"] + weights[f"layers.{layer}.bias"]
-    return -(jax.nn.log_softmax(x) * jax.nn.one_hot(y, x.shape[1])).sum() / len(y)
+    return x
 
 
-def _train_one(workload: Workload, init: Tree, x: Any, y: Any, order: Any) -> Tree:
+def _loss(workload: AnyWorkload, weights: Tree, x: Any, y: Any) -> Any:
+    z = (
+        _dense_logits(workload, weights, x)
+        if isinstance(workload, Workload)
+        else _transformer_logits(workload, weights, x)
+    )
+    return -(jax.nn.log_softmax(z) * jax.nn.one_hot(y.ravel(), z.shape[1])).sum() / y.size
+
+
+def _train_one(workload: AnyWorkload, init: Tree, x: Any, y: Any, order: Any) -> Tree:
     def step(state: tuple[Tree, ...], now: tuple[Any, Any]) -> tuple[tuple[Tree, ...], None]:
         weights, *moments = state
         examples, count = now
@@ -60,7 +97,9 @@ def _train_one(workload: Workload, init: Tree, x: Any, y: Any, order: Any) -> Tr
         rate = workload.lr
         if workload.optimizer == "momentum":
             direction = moments[0] = jax.tree.map(lambda m, g: MOMENTUM * m + g, moments[0], gradient)
-        elif workload.optimizer == "adam":
+        elif workload.optimizer in ("adam", "adamw"):
+            if workload.optimizer == "adamw":
+                weights = jax.tree.map(lambda w: w * (1 - workload.lr * DECAY), weights)
             moments[0] = jax.tree.map(lambda m, g: BETAS[0] * m + (1 - BETAS[0]) * g, moments[0], gradient)
             moments[1] = jax.tree.map(lambda v, g: BETAS[1] * v + (1 - BETAS[1]) * g * g, moments[1], gradient)
             root = jnp.sqrt(-jnp.expm1(count * np.log(BETAS[1])))
@@ -68,18 +107,18 @@ def _train_one(workload: Workload, init: Tree, x: Any, y: Any, order: Any) -> Tr
             direction = jax.tree.map(lambda m, v: m / (jnp.sqrt(v) + EPS * root), *moments)
         return (jax.tree.map(lambda w, d: w - rate * d, weights, direction), *moments), None
 
-    zeros = [jax.tree.map(jnp.zeros_like, init)] * ["sgd", "momentum", "adam"].index(workload.optimizer)
+    zeros = [jax.tree.map(jnp.zeros_like, init)] * {"sgd": 0, "momentum": 1}.get(workload.optimizer, 2)
     counts = jnp.arange(1, workload.steps + 1, dtype=jnp.float32)
     (weights, *_), _ = jax.lax.scan(step, (init, *zeros), (order.reshape(workload.steps, -1), counts))
     deltas: Tree = jax.tree.map(jnp.subtract, weights, init)
     return deltas
 
 
-def _entry(label: str, workload: Workload, program: Callable[..., Tree], arguments: Any) -> Entry:
+def _entry(label: str, workload: AnyWorkload, program: Callable[..., Tree], arguments: Any) -> Entry:
     return Entry(label, lambda: jax.block_until_ready(program(*arguments)), functools.partial(_flatten, workload))
 
 
-def vmap(workload: Workload, inputs: Inputs, platform: str = "cpu", precision: str = "highest") -> list[Entry]:
+def vmap(workload: AnyWorkload, inputs: Inputs, platform: str = "cpu", precision: str = "highest") -> list[Entry]:
     """`vmap` over a `lax.scan`."""
     jax.config.update("jax_platforms", platform)
     jax.config.update("jax_default_matmul_precision", precision)
@@ -120,7 +159,7 @@ def _one_device_a_core() -> int:
     return cores
 
 
-def tuned(workload: Workload, inputs: Inputs) -> list[Entry]:
+def tuned(workload: AnyWorkload, inputs: Inputs) -> list[Entry]:
     """`pmap` over one device a core, and on each `lax.map` over a few runs at a time, which stay in cache."""
     devices = max(count for count in range(1, _one_device_a_core() + 1) if workload.runs % count == 0)
     shared = (_parameters(workload, inputs), inputs.x, inputs.y)

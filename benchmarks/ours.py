@@ -9,16 +9,18 @@ import numpy as np
 import orderengine as oe
 
 from .contest import Entry
-from .workloads import BETAS, EPS, MOMENTUM, Array, Inputs, Workload, batches_of
+from .workloads import BETAS, DECAY, EPS, MOMENTUM, AnyWorkload, Array, Inputs, Workload, batches_of
 
 
-def optimizer_of(workload: Workload) -> oe.Optimizer:
+def optimizer_of(workload: AnyWorkload) -> oe.Optimizer:
+    if workload.optimizer == "adamw":
+        return oe.AdamW(workload.lr, BETAS, EPS, DECAY)
     if workload.optimizer == "adam":
         return oe.Adam(workload.lr, BETAS, EPS)
     return oe.SGD(workload.lr, MOMENTUM if workload.optimizer == "momentum" else 0)
 
 
-def whole_call(workload: Workload, inputs: Inputs, **options: Any) -> list[Entry]:
+def whole_call(workload: AnyWorkload, inputs: Inputs, **options: Any) -> list[Entry]:
     """Everything from NumPy arrays to `.deltas` is timed."""
 
     def run() -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 
 from . import machine, output
 from .contest import Contest, Contestant, Score
-from .workloads import Workload
+from .workloads import AnyWorkload, Workload
 
 OURS = Contestant("orderengine", "ours", "whole_call", {"backend": "cpu"})
 OURS_AVX2 = Contestant("orderengine AVX2", "ours", "whole_call", {"backend": "cpu"}, {"ORDERENGINE_ISA": "avx2"}, 0)
@@ -21,7 +21,7 @@ JAX_TUNED = Contestant("JAX tuned", "jax_peers", "tuned")
 PEERS = (JAX_TUNED, Contestant("JAX vmap", "jax_peers", "vmap"), Contestant("torch.func", "torch_peers", "vmap"))
 
 
-def summarize(workload: Workload, scores: dict[str, Score], peers: Sequence[Contestant]) -> dict[str, Any]:
+def summarize(workload: AnyWorkload, scores: dict[str, Score], peers: Sequence[Contestant]) -> dict[str, Any]:
     return {
         "workload": asdict(workload),
         "times_fastest_peer": min(scores[peer.name].seconds for peer in peers) / scores[OURS.name].seconds,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ EXAMPLES = 4096
 MOMENTUM = 0.9
 BETAS = (0.9, 0.999)
 EPS = 1e-8
+DECAY = 0.01  # AdamW's
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,46 @@ WORKLOADS = (
 
 
 @dataclass(frozen=True)
+class TransformerWorkload:
+    """`Transformer`'s defaults, with every position scored."""
+
+    name: str
+    vocabulary: int
+    context: int
+    dim: int
+    heads: int
+    layers: int
+    batch: int
+    runs: int
+    steps: int
+    optimizer: ClassVar = "adamw"
+    lr: ClassVar = 0.0002
+
+    @property
+    def net(self) -> oe.Transformer:
+        return oe.Transformer(self.vocabulary, self.context, dim=self.dim, heads=self.heads, layers=self.layers)
+
+    @property
+    def flops(self) -> float:
+        """Of the matrix products, without attention's masked half."""
+        position = 6 * (self.layers * (12 * self.dim + self.context + 1) + self.vocabulary) * self.dim
+        return float(self.runs * self.steps * self.batch * self.context * position)
+
+    def __str__(self) -> str:
+        shape = f"vocabulary {self.vocabulary}, context {self.context}, dim {self.dim}, {self.heads} heads"
+        return f"{shape}, {self.layers} layers, batch {self.batch}, {self.runs} x {self.steps}"
+
+
+TRANSFORMERS = (
+    TransformerWorkload("sorter", 12, 8, 16, 2, 1, 8, 512, 50),
+    TransformerWorkload("grokker", 32, 3, 64, 4, 1, 64, 32, 50),
+    TransformerWorkload("makemore", 27, 16, 64, 4, 4, 32, 8, 20),
+    TransformerWorkload("nanogpt", 65, 64, 128, 4, 4, 12, 2, 20),
+)
+AnyWorkload: TypeAlias = Workload | TransformerWorkload
+
+
+@dataclass(frozen=True)
 class Inputs:
     x: Array
     y: Array
@@ -70,9 +111,19 @@ class Inputs:
     init: Array  # (P,), shared by all runs
 
 
-def make_inputs(workload: Workload) -> Inputs:
-    """Random inputs, labelled by a random linear teacher so that there is something to learn."""
+def make_inputs(workload: AnyWorkload) -> Inputs:
+    """Random inputs, with labels that depend on them so that there is something to learn."""
     random = np.random.default_rng(0)
+    if isinstance(workload, TransformerWorkload):
+        x = random.integers(workload.vocabulary, size=(EXAMPLES, workload.context), dtype=np.int32)
+        y = np.maximum.accumulate(x, axis=1) // 2 + x // 2
+    else:
+        x, y = _labelled_by_a_linear_teacher(workload, random)
+    orders = random.integers(EXAMPLES, size=(workload.runs, workload.steps * workload.batch), dtype=np.int32)
+    return Inputs(x, y, orders, workload.net.init(0))
+
+
+def _labelled_by_a_linear_teacher(workload: Workload, random: np.random.Generator) -> tuple[Array, Array]:
     inputs, outputs = workload.widths[0], workload.widths[-1]
     x: Array
     features: Array
@@ -82,8 +133,7 @@ def make_inputs(workload: Workload) -> Inputs:
     else:
         features = x = random.standard_normal((EXAMPLES, inputs), dtype=np.float32)
     y = np.einsum("ni,io->no", features, random.standard_normal((inputs, outputs))).argmax(axis=1).astype(np.int32)
-    orders = random.integers(EXAMPLES, size=(workload.runs, workload.steps * workload.batch), dtype=np.int32)
-    return Inputs(x, y, orders, workload.net.init(0))
+    return x, y
 
 
 def batches_of(workload: Workload, inputs: Inputs) -> list[tuple[Array, Array]]:

@@ -63,7 +63,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 # These modules hold every instruction set to the reference's bits, so the others need only try the best one.
-SAME_BITS = ("test_any_shape", "test_arithmetic_version", "test_same_bits")
+SAME_BITS = ("test_any_shape", "test_arithmetic_version", "test_layer_bits", "test_same_bits")
 
 
 def pytest_generate_tests(metafunc):
@@ -74,6 +74,7 @@ def pytest_generate_tests(metafunc):
         "target": targets,
         "fast_target": [target for target in TARGETS if target != REFERENCE],
         "embedding_target": [target for target in targets if target.embeddings],
+        "layer_target": [target for target in targets if target.backend in ("cpu", "reference") and target.embeddings],
     }
     for name in choices.keys() & metafunc.fixturenames:
         marked = [pytest.param(target, id=str(target), marks=_marks(target, module)) for target in choices[name]]

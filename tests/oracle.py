@@ -8,23 +8,11 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import orderengine as oe
+from layer_oracle import Step, spelled_out, to_modules
 
 torch.set_num_threads(1)
 
 
-class Square(nn.Module):
-    def forward(self, x):
-        return x * x
-
-
-ACTIVATIONS = {
-    "relu": nn.ReLU,
-    "tanh": nn.Tanh,
-    "gelu_tanh": lambda: nn.GELU(approximate="tanh"),
-    "sigmoid": nn.Sigmoid,
-    "square": Square,
-    "identity": nn.Identity,
-}
 LOSSES = {"cross_entropy": nn.CrossEntropyLoss, "mse": nn.MSELoss, "binary_cross_entropy": nn.BCEWithLogitsLoss}
 
 
@@ -32,9 +20,8 @@ class Model(nn.Module):
     def __init__(self, net, weights=None):
         super().__init__()
         self.net = net
-        self.embedding = nn.Embedding(*net.embedding) if net.embedding else None
-        self.layers = nn.ModuleList(nn.Linear(a, b, bias=net.bias) for a, b in itertools.pairwise(net.widths))
-        self.activation = ACTIVATIONS[net.activation]()
+        self.step = Step()
+        self.layers = to_modules(spelled_out(net) if isinstance(net, oe.MLP) else net.layers, self.step)
         self.criterion = LOSSES[net.loss]()
         self.double()
         if weights is not None:
@@ -42,22 +29,34 @@ class Model(nn.Module):
 
     def forward(self, x):
         x = torch.tensor(x)
-        x = x.double() if self.embedding is None else self.embedding(x.long()).flatten(1)
-        for layer in self.layers[:-1]:
-            x = self.activation(layer(x))
-        return self.layers[-1](x)
+        return self.layers(x.long() if isinstance(self.layers[0], nn.Embedding) else x.double())
+
+    def scored(self, x, y):
+        """The rows of the outputs that have targets, and those targets."""
+        outputs = self(x)
+        if outputs.ndim == 2:
+            return outputs, y
+        if y.shape == x.shape and y.dtype.kind == "i":
+            return outputs[torch.tensor(y >= 0)], y[y >= 0]
+        if y[0].size == outputs[0].numel():
+            return outputs.flatten(0, 1), y.reshape(-1, outputs.shape[2])
+        return outputs[:, -1], y
 
     def loss(self, x, y):
-        outputs, y = self(x), torch.tensor(y)
-        if not self._are_labels(y):
+        return self.loss_of(*self.scored(x, y))
+
+    def loss_of(self, outputs, y):
+        y = torch.tensor(y)
+        if y.ndim > 1 or outputs.shape[1] == 1:
             return self.criterion(outputs, y.double().reshape(outputs.shape))
         if self.net.loss == "mse":
             return self.criterion(outputs, nn.functional.one_hot(y.long(), outputs.shape[1]).double())
         return self.criterion(outputs, y.long())
 
     def accuracy(self, x, y):
-        outputs = self(x).detach().numpy()
-        if self._are_labels(y):
+        outputs, y = self.scored(x, y)
+        outputs = outputs.detach().numpy()
+        if y.ndim == 1 and outputs.shape[1] > 1:
             return np.mean(outputs.argmax(1) == y)
         if self.net.loss == "cross_entropy":
             return np.mean(outputs.argmax(1) == y.argmax(1))
@@ -65,9 +64,6 @@ class Model(nn.Module):
 
     def weights(self):
         return parameters_to_vector(self.parameters()).detach().numpy().copy()
-
-    def _are_labels(self, y):
-        return y.ndim == 1 and (self.net.loss == "cross_entropy" or self.net.widths[-1] > 1)
 
 
 def _of_run(values, run, rank=1):
@@ -95,13 +91,17 @@ def _train_run(problem, run):
     order = _of_run(problem.orders, run, 2)
     path, losses, counts = [model.weights()], [], []
     for first in range(0, len(order), problem.batch_size):
-        batch = [example for example in order[first : first + problem.batch_size] if example != -1]
-        counts.append(len(batch))
+        examples = order[first : first + problem.batch_size]
+        batch = examples[examples != -1]
+        model.step.seed = _of_run(problem.dropout_seeds or 0, run)
+        model.step.count, model.step.slots = int(np.count_nonzero(counts)), np.flatnonzero(examples != -1).tolist()
+        outputs, y = model.scored(problem.data.x[batch], problem.data.y[batch]) if len(batch) else ([], [])
+        counts.append(len(y))
         losses.append(np.nan)
-        if batch:
+        if len(y):
             optimizer.param_groups[0]["lr"] = rate * next(factors)
             optimizer.zero_grad()
-            loss = model.loss(problem.data.x[batch], problem.data.y[batch])
+            loss = model.loss_of(outputs, y)
             loss.backward()
             optimizer.step()
             losses[-1] = loss.item()
@@ -110,7 +110,7 @@ def _train_run(problem, run):
 
 
 class History:
-    """`path`: `(runs, steps + 1, P)` weights. `losses` and `counts`: each step's mean loss and number of examples."""
+    """`path`: `(runs, steps + 1, P)` weights. `losses` and `counts`: each step's mean loss and rows scored."""
 
     def __init__(self, problem):
         runs = max(len(np.atleast_2d(problem.orders)), len(np.atleast_2d(problem.init)), np.size(problem.optimizer.lr))

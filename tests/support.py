@@ -15,7 +15,7 @@ import orderengine as oe
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 
-ACTIVATIONS = ("relu", "tanh", "gelu_tanh", "sigmoid", "square", "identity")
+ACTIVATIONS = ("relu", "tanh", "gelu_tanh", "sigmoid", "square", "identity", "gelu", "silu", "leaky_relu")
 LOSSES = ("cross_entropy", "mse", "binary_cross_entropy")
 
 # One for each update rule, as a function of the rate and of keywords such as the schedule.
@@ -62,7 +62,9 @@ class Target:
             os.environ["ORDERENGINE_ISA"] = before
 
     def takes(self, net):
-        return self.embeddings or net.embedding is None
+        if isinstance(net, oe.MLP):
+            return self.embeddings or net.embedding is None
+        return self.backend in ("auto", "cpu", "reference") and self.kernel != "lanes"
 
 
 REFERENCE = Target("reference")
@@ -79,12 +81,14 @@ class Problem:
     init: object
     optimizer: oe.Optimizer
     batch_size: int = 1
+    dropout_seeds: list | None = None
 
     def but(self, **changes):
         return replace(self, **changes)
 
     def train(self, target=AUTO, **keywords):
         inputs = {"init": self.init, "optimizer": self.optimizer, "batch_size": self.batch_size}
+        inputs["dropout_seeds"] = self.dropout_seeds
         return target.call(oe.train, self.net, self.data, self.orders, **inputs | keywords)
 
     def select(self, runs):
@@ -96,7 +100,9 @@ class Problem:
         settings = {name: pick(value, 1 + (name == "schedule")) for name, value in numbers_of(self.optimizer).items()}
         if "beta1" in settings:
             settings["betas"] = settings.pop("beta1"), settings.pop("beta2")
-        return self.but(orders=self.orders[runs], init=pick(self.init, 2), optimizer=type(self.optimizer)(**settings))
+        seeds = self.dropout_seeds and [self.dropout_seeds[run] for run in runs]
+        optimizer = type(self.optimizer)(**settings)
+        return self.but(orders=self.orders[runs], init=pick(self.init, 2), optimizer=optimizer, dropout_seeds=seeds)
 
 
 def numbers_of(optimizer):

@@ -146,7 +146,7 @@ void Builder::append(Op op, int width, RowsOf rows) {
   op.layer = static_cast<int>(next_) - 1;
   op.input = last_index(out_.values);
   op.output = op.input + 1;
-  op.passes_back = !out_.ops.empty() && (out_.ops.back().passes_back || out_.ops.back().weight != kAbsent);
+  op.passes_back = !out_.ops.empty() && out_.ops.back().needs_errors();
   out_.program.reads_ahead |= is_a<Attention>(op) && !op.causal;
   out_.values.push_back({width, rows});
   out_.ops.push_back(op);
@@ -220,7 +220,7 @@ void Builder::keep_scored_rows_only() {
 void Builder::assign_error_buffers() {
   std::vector<int> readers{INT32_MAX / 2};  // that each buffer still has
   out_.values.back().errors = 0;
-  for (int index = last_index(out_.ops); index >= 0; --index) {
+  for (int index = last_index(out_.ops); index >= 0 && out_.ops[index].needs_errors(); --index) {
     const Op& op = out_.ops[index];
     int& input = out_.values[op.input].errors;
     const int output = out_.values[op.output].errors;

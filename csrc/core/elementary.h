@@ -185,11 +185,11 @@ struct Normal {
 template <class V>
 OE_INLINE Normal<V> normal(V x) {
   const V end = constant<V>(sizeof(ScalarOf<V>) == 4 ? 11 : 35);
-  const V a = lesser(abs(x), end);
+  const V a = lesser(end, abs(x));
   const V half = a * constant<V>(-0.5);
   const V exponent = half * a;
   const V rough = exp_in_range(exponent);
-  const V bell = a < end ? fma(rough, fma(half, a, -exponent), rough) : V{};  // mends the exponent's rounding
+  const V bell = a >= end ? V{} : fma(rough, fma(half, a, -exponent), rough);  // mends the exponent's rounding
   const V tail = bell * elementary::scaled_normal_tail(a);
   return {x < V{} ? tail : constant<V>(1) - tail, bell * constant<V>(0.3989422804014327)};
 }

@@ -63,6 +63,9 @@ struct Op {
   bool centres = false;
   double eps = 0;
   double dropout = 0;
+
+  // The backward pass ends where this is false.
+  [[nodiscard]] OE_INLINE bool needs_errors() const { return passes_back || weight != kAbsent; }
 };
 
 template <class Item>

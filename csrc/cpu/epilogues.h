@@ -7,17 +7,17 @@
 
 namespace oe::inline OE_TARGET {
 
-enum class Emit { kSums, kRelu, kTimesReluSlope, kTimesSlope };
+enum class Emit { kSums, kRelu, kPlusSkip, kTimesReluSlope, kTimesSlope };
 
 template <class Vec, Emit kEmit>
 struct EmitTo {
   using V = Vec;
   Rows<V> out;
-  Rows<V> slopes{};  // for ReLU the values, which are positive where its slope is 1
+  Rows<V> other{};  // the skip, the slopes, or for ReLU the values, which are positive where its slope is 1
 
   OE_INLINE void skip(int rows) {
     out = out.from_row(rows);
-    if constexpr (kEmit == Emit::kTimesReluSlope || kEmit == Emit::kTimesSlope) slopes = slopes.from_row(rows);
+    if constexpr (kEmit != Emit::kSums && kEmit != Emit::kRelu) other = other.from_row(rows);
   }
 
   OE_INLINE void prefetch(int64_t /*bytes*/) const {}
@@ -26,8 +26,9 @@ struct EmitTo {
   OE_INLINE void operator()(const Sums& tile) const {
     tile.for_each([&](int r, int c, V sum) OE_INLINE_LAMBDA {
       if constexpr (kEmit == Emit::kRelu) sum = activate<Relu>(sum).value;
-      if constexpr (kEmit == Emit::kTimesReluSlope) sum *= Relu::at(slopes[r][c]).slope;
-      if constexpr (kEmit == Emit::kTimesSlope) sum *= slopes[r][c];
+      if constexpr (kEmit == Emit::kTimesReluSlope) sum *= Relu::at(other[r][c]).slope;
+      if constexpr (kEmit == Emit::kTimesSlope) sum *= other[r][c];
+      if constexpr (kEmit == Emit::kPlusSkip) sum += other[r][c];
       out[r][c] = sum;
     });
   }

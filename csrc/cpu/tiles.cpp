@@ -98,9 +98,17 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   [[nodiscard]] OE_INLINE Grid<V> weights(int tensor) const { return tables_.at(Slot::kWeights, tensor); }
   [[nodiscard]] OE_INLINE Grid<V> gradient(int tensor) const { return tables_.at(Slot::kGradient, tensor); }
 
+  [[nodiscard]] OE_INLINE bool adds_in_product(const Op& op) const {
+    return is_a<Residual>(op) && !Residual::opens(op) && is_a<Linear>(program_.ops[op.index - 1]) &&
+           count(op.skip) == count(op.output);
+  }
+
   OE_INLINE void linear_forward(const Op& op) {
     const TileLayer<T>& layer = layers_[op.index];
     const int rows = count(op.output);
+    if (op.index + 1 < program_.ops.count && adds_in_product(program_.ops[op.index + 1])) {
+      return forward_with_skip(layer, rows, program_.ops[op.index + 1]);
+    }
     share(layer.panels.count, operations(rows, layer.depth(), layer.panels), [&](int panel, int) {
       forward_product(rows, layer.panels.start(panel), layer.panels.width(panel), layer.depth(),
                       along(inputs_of(layer)), down(weights_of(layer, panel)), layer.out);
@@ -172,6 +180,16 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     for (const TileLayer<T>& layer : layers_) {
       share(layer.panels.count, operations(8, layer.inputs, layer.panels), [&](int panel, int) { body(layer, panel); });
     }
+  }
+
+  void forward_with_skip(const TileLayer<T>& layer, int rows, const Op& closing) {
+    share(layer.panels.count, operations(rows, layer.depth(), layer.panels), [&](int panel, int) {
+      const auto columns = [&](int value) {
+        return as_rows(this->values(value)).from_column(layer.panels.start(panel));
+      };
+      product(rows, layer.panels.width(panel), layer.depth(), along(inputs_of(layer)), down(weights_of(layer, panel)),
+              EmitTo<V, Emit::kPlusSkip>{columns(closing.output), columns(closing.skip)});
+    });
   }
 
   bool forward(const Data<T>& data, const Block<T>& block) {

@@ -23,6 +23,10 @@ class RowList {
   [[nodiscard]] OE_INLINE const Place* places(RowsOf rows) const { return places_[static_cast<int>(rows)]; }
   // Each example's first row, and one more entry for the end.
   [[nodiscard]] OE_INLINE const int* first_rows(RowsOf rows) const { return first_rows_[static_cast<int>(rows)]; }
+  // For each row, the first kPositions row of its example. Like rows_in(), it may be read a vector past its end.
+  [[nodiscard]] OE_INLINE const int* sequence_starts(RowsOf rows) const {
+    return sequence_starts_[static_cast<int>(rows)];
+  }
   // For each row of `of`, the row of `in` that has the same place.
   [[nodiscard]] OE_INLINE const int* rows_in(RowsOf in, RowsOf of) const { return in == of ? counting_ : scored_rows_; }
 
@@ -44,6 +48,7 @@ class RowList {
   int counts_[kKinds]{};
   Place* places_[kKinds]{};
   int* first_rows_[kKinds]{};
+  int* sequence_starts_[kKinds]{};
   int* counting_ = nullptr;
   int* scored_rows_ = nullptr;
   int64_t* indices_ = nullptr;

@@ -54,14 +54,19 @@ class Workspace {
   [[nodiscard]] OE_INLINE int count(int value) const { return rows_.count(rows_of(value)); }
   [[nodiscard]] OE_INLINE const Place* places(int value) const { return rows_.places(rows_of(value)); }
   [[nodiscard]] OE_INLINE Place place(int value, int row) const { return places(value)[row]; }
-  [[nodiscard]] OE_INLINE const int* first_rows(int value) const { return rows_.first_rows(rows_of(value)); }
-  [[nodiscard]] OE_INLINE int first_row(int value, int example) const { return first_rows(value)[example]; }
+  [[nodiscard]] OE_INLINE const int* sequence_starts(int value) const { return rows_.sequence_starts(rows_of(value)); }
+  [[nodiscard]] OE_INLINE int first_row(int value, int example) const {
+    return rows_.first_rows(rows_of(value))[example];
+  }
   [[nodiscard]] OE_INLINE const int* rows_in(int in, int of) const { return rows_.rows_in(rows_of(in), rows_of(of)); }
 
   [[nodiscard]] OE_INLINE const int32_t* tokens_from(Place where) const {
     return data_->tokens + examples_[where.example] * data_->x_stride + where.position;
   }
   [[nodiscard]] OE_INLINE const MaskSource& masks() const { return masks_; }
+
+  // Whether the linear operation before this one, which closes a residual, adds the skip itself.
+  static OE_INLINE bool adds_in_product(const Op& /*closing*/) { return false; }
 
   [[nodiscard]] OE_INLINE int crew_size() const { return worker_.crew_size(); }
 

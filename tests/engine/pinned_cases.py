@@ -11,6 +11,7 @@ import itertools
 import numpy as np
 
 import orderengine as oe
+from orderengine import nn
 from support import REFERENCE, Problem, all_outputs, state_arrays
 
 EXAMPLES = 300
@@ -76,6 +77,23 @@ def dense_recipes():
     yield "empty slots", dense_problem(optimizers["adam"]).but(orders=exact((2, 30), 3) ** 7 - 1)
 
 
+def layered_networks():
+    for activation in ("gelu", "silu", "leaky_relu"):
+        yield activation, dense_problem(activation=activation)
+    block = nn.Residual([nn.LayerNorm(19), nn.Linear(19, 19), nn.Activation("gelu"), nn.Dropout(0.1)])
+    net = oe.Network([nn.Linear(6, 19), block, nn.RMSNorm(19), nn.Linear(19, 4)])
+    yield "skips", dense_problem().but(net=net, init=net.init(SEEDS), dropout_seeds=SEEDS)
+    x, each = exact((40, 7), 13), exact((40, 7), 14) - 1
+    transformers = {
+        "gpt": ({}, each, 3),
+        "gpt in two blocks": ({"dropout": 0.1, "tied": True}, each, 40),
+        "encoder": ({"causal": False, "norm": "rms", "bias": False}, exact((40,), 13), 3),
+    }
+    for name, (settings, y, batch_size) in transformers.items():
+        net, orders = oe.Transformer(13, 7, dim=18, heads=2, layers=2, **settings), oe.orders.shuffled(40, seeds=SEEDS)
+        yield name, Problem(net, oe.Dataset(x, y), orders, net.init(SEEDS), oe.AdamW(0.01), batch_size, SEEDS)
+
+
 def hvp_arrays(problem, target, dtype):
     vectors = fractions(problem.init.shape)
     with target.environment():
@@ -94,6 +112,8 @@ def engine_cases():
     """{name: (problem, outputs, dtype)}, where outputs(problem, target, dtype) gives the arrays to pin."""
     cases = [(f"train {name}", problem, all_outputs) for name, problem in (*dense_networks(), *dense_recipes())]
     cases += [(f"hvp {name}", problem, hvp_arrays) for name, problem in dense_networks()]
+    for kind, outputs in (("train", all_outputs), ("hvp", hvp_arrays)):
+        cases += [(f"{kind} {name}", problem, outputs) for name, problem in layered_networks()]
     cases.append(("step output_gradient", dense_problem(), output_gradient_arrays))
     return {f"{name} {dtype}": (problem, outputs, dtype) for name, problem, outputs in cases for dtype in TYPES}
 
@@ -112,7 +132,9 @@ def random_cases():
         "alternating 1200 books": oe.orders.alternating(exact((1200,), 40) + 1, 3, seeds=SEEDS),
         "concatenated": oe.orders.shuffled(9, seeds=SEEDS) + (exact((2, 15), 4) - 1) + oe.orders.sequential(5),
     }
+    gpt = oe.Transformer(13, 7, dim=18, heads=2, layers=2)
     return {
+        **{f"init transformer {scheme}": gpt.init(SEEDS, scheme) for scheme in ("pytorch", "he", "xavier", "gpt2")},
         "init": oe.MLP(WIDTHS).init(SEEDS),
         "init no bias": oe.MLP(WIDTHS, bias=False).init(SEEDS),
         "init embedding": oe.MLP(WIDTHS, embedding=(13, 3)).init(SEEDS),

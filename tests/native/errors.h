@@ -46,7 +46,7 @@ struct Function {
 };
 
 template <class T, class Wide>
-std::array<Function<T, Wide>, 5> functions() {
+std::array<Function<T, Wide>, 6> functions() {
   constexpr T kSmallest = std::numeric_limits<T>::min();
   constexpr T kLargest = std::numeric_limits<T>::max();
   constexpr auto kExpLowest = static_cast<T>(elementary::Constants<T>::kExpLowest);
@@ -58,6 +58,9 @@ std::array<Function<T, Wide>, 5> functions() {
       {"tanh", [](T x) { return tanh(x); }, [](Wide x) { return std::tanh(x); }, -kLargest, kLargest, 2.6},
       {"sigmoid", [](T x) { return sigmoid(x); }, [](Wide x) { return 1 / (1 + std::exp(-x)); }, kExpLowest, kLargest,
        2.6},
+      // Further down a double's tail, even a long double's rounding of x / sqrt 2 spoils the truth.
+      {"normal", [](T x) { return normal(x).below; }, [](Wide x) { return std::erfc(-x / std::sqrt(Wide{2})) / 2; },
+       sizeof(T) == 4 ? T{-10.999F} : T{-8}, kLargest, 7},
   }};
 }
 

@@ -64,7 +64,49 @@ class FuzzedJob : Hostile {
     return &execution_;
   }
 
+  // Layers that mostly fit together.
+  bool make_layered_net() {
+    int64_t width = int64_t{2} * draws.between(1, 5);
+    const int context = draws.between(1, 5);
+    const bool embeds = !draws.one_in(3);
+    const int64_t count = integer(draws.between(2, 7));
+    const oe_layer* layers = values<oe_layer>(count, [&](int64_t index) {
+      const char* kind = embeds && draws.one_in(2)
+                             ? name({"attention", "attention", "positions", "flatten", "tied_head"})
+                             : name({"linear", "activation", "layer_norm", "rms_norm", "residual", "dropout"});
+      oe_layer layer = oe_default_layer(embeds && index == 0 ? "embedding" : kind);
+      if (layer.kind != nullptr && std::string_view(layer.kind) == "flatten") width *= context;
+      layer.inputs = integer(width);
+      layer.outputs = integer(width);
+      layer.context = integer(context);
+      layer.heads = integer(draws.between(1, 2));
+      layer.layers = integer(draws.between(1, 2));
+      layer.activation = name({"relu", "gelu", "silu", "leaky_relu"});
+      layer.eps = real(1e-5);
+      layer.p = real(0.25 * draws.between(0, 1));
+      layer.bias = narrow(draws.between(0, 1));
+      layer.causal = narrow(draws.between(0, 1));
+      return layer;
+    });
+    oe_net* net = nullptr;
+    if (!CALL(oe_net_create_from_layers, layers, count, name({"cross_entropy", "mse"}), pointer(&net))) return false;
+    net_.reset(net);
+    oe_net_shape shape = oe_default_net_shape();
+    if (!CALL(oe_net_describe, pointer(net), sized(shape))) return false;
+    CALL(oe_net_tensor, pointer(net), integer(0), room<oe_tensor>({1}));
+    params_ = oe_net_params(net);
+    vocabulary_ = shape.vocabulary;
+    columns_ = vocabulary_ == 0 ? shape.features : (shape.context != 0 ? shape.context : context);
+    outputs_ = shape.outputs;
+    outputs_sequence_ = shape.outputs_sequence != 0;
+    has_labels_ = draws.one_in(2);
+    CALL(oe_net_init_by, net, name({"pytorch", "he", "xavier", "gpt2"}), seeds(1), 1, execution(),
+         room<float>({params_}));
+    return true;
+  }
+
   bool make_net() {
+    if (draws.one_in(3)) return make_layered_net();
     oe_net_options options = oe_default_net_options();
     const int dim = draws.one_in(3) ? draws.between(1, 5) : 0;
     options.vocabulary = vocabulary_ = integer(dim != 0 ? draws.between(1, 9) : 0);
@@ -93,7 +135,12 @@ class FuzzedJob : Hostile {
     return array(any_type(), rows, columns_, 0, vocabulary_ != 0 ? last_token : 2, vocabulary_ != 0);
   }
 
+  [[nodiscard]] int64_t positions(const oe_array& x) const { return outputs_sequence_ ? x.columns : 1; }
+
   oe_array targets(int64_t rows) {
+    if (outputs_sequence_ && has_labels_ && draws.one_in(2)) {
+      return array(OE_INT16, rows, columns_, -1, static_cast<double>(outputs_ - 1), true);
+    }
     return has_labels_ ? array(any_type(), rows, kVector, 0, static_cast<double>(outputs_ - 1), true)
                        : array(any_type(), rows, outputs_, 0, 1);
   }
@@ -101,6 +148,7 @@ class FuzzedJob : Hostile {
   void make_data() {
     const oe_array x = inputs(draws.one_in(20) ? 300 : draws.between(12, 20));
     const oe_array y = targets(examples_ = x.rows);
+    positions_ = positions(x);
     oe_dataset* data = nullptr;
     CALL(oe_dataset_create, pointer(&x), pointer(&y), pointer(&data));
     data_.reset(data);
@@ -179,6 +227,8 @@ class FuzzedJob : Hostile {
     options.net = pointer(net_.get());
     options.optimizer = optimizer();
     options.batch_size = integer(batch_size_);
+    options.dropout_seed_count = integer(runs_or_one());
+    options.dropout_seeds = seeds(options.dropout_seed_count);
     if (draws.one_in(2)) options.state = state(runs_or_one());
     if (options.state == nullptr || strikes()) options.init = weights(runs_or_one());
     return options.state != nullptr ? options.state->weights.type : options.init.type;
@@ -224,7 +274,8 @@ class FuzzedJob : Hostile {
     CALL(oe_has_accuracy, net, data, room<int32_t>({1}));
     CALL(oe_query_check, net, pointer(&at), data, narrow(1));
     CALL(oe_evaluate, net, pointer(&at), data, execution(), room<double>({at.rows}), room<double>({at.rows}));
-    CALL(oe_predict, net, pointer(&at), data, execution(), numbers(at.type, {at.rows, examples_, outputs_}));
+    CALL(oe_predict, net, pointer(&at), data, execution(),
+         numbers(at.type, {at.rows, examples_, positions_, outputs_}));
     CALL(oe_gradient, net, pointer(&at), data, execution(), numbers(at.type, {at.rows, params_}));
     CALL(oe_hvp, net, pointer(&at), data, pointer(&along), execution(),
          numbers(at.type, {std::max(at.rows, along.rows), params_}));
@@ -257,7 +308,7 @@ class FuzzedJob : Hostile {
       case 5: CALL(oe_ensemble_read, ensemble, outputs(type, shape.runs, 0, 0)); break;
       case 6:
         CALL(oe_ensemble_predict, ensemble, pointer(&x), per_run,
-             numbers(type, {per_run != 0 ? 1 : shape.runs, x.rows, outputs_}));
+             numbers(type, {per_run != 0 ? 1 : shape.runs, x.rows, positions(x), outputs_}));
         break;
       default: step(ensemble, shape);
     }
@@ -293,6 +344,8 @@ class FuzzedJob : Hostile {
   oe_type type_ = draws.between(OE_FLOAT32, OE_FLOAT64);
   bool is_adam_ = draws.one_in(2);
   bool has_labels_ = false;
+  bool outputs_sequence_ = false;
+  int64_t positions_ = 1;
   int64_t params_ = 0;
   int64_t vocabulary_ = 0;
   int64_t columns_ = 0;

@@ -96,6 +96,33 @@ Job::Job(Recipe recipe) : recipe_(std::move(recipe)), draws_(recipe_.seed) {
   options_.batch_size = recipe_.batch_size;
 }
 
+std::vector<oe_layer> Job::transformer_layers() const {
+  std::vector<oe_layer> layers;
+  const int64_t dim = recipe_.embedding_dim;
+  const auto add = [&](const char* kind, int64_t inputs = 0, int64_t outputs = 0, int64_t inner = 0) {
+    layers.push_back({sizeof(oe_layer), kind, inputs, outputs, output_positions(), recipe_.heads, inner,
+                      recipe_.activation, 1e-3, recipe_.seed % 3 == 0 ? 0.2 : 0, recipe_.bias ? 1 : 0,
+                      recipe_.seed % 4 != 1 ? 1 : 0});
+  };
+  add("embedding", recipe_.vocabulary, dim);
+  add("positions", dim);
+  for (int block = 0; block < 2; ++block) {
+    add("residual", 0, 0, 3);
+    add(block == 0 ? "layer_norm" : "rms_norm", dim);
+    add("attention", dim);
+    add("dropout");
+  }
+  add("residual", 0, 0, 4);
+  add("linear", dim, recipe_.widths[1]);
+  add("activation");
+  add("dropout");
+  add("linear", recipe_.widths[1], dim);
+  add(recipe_.seed % 2 == 0 ? "tied_head" : "linear", dim, recipe_.vocabulary);
+  return layers;
+}
+
+int64_t Job::output_positions() const { return recipe_.heads != 0 ? recipe_.widths[0] / recipe_.embedding_dim : 1; }
+
 void Job::make_network() {
   oe_net_options options = oe_default_net_options();
   options.widths = recipe_.widths.data();
@@ -106,7 +133,15 @@ void Job::make_network() {
   options.vocabulary = recipe_.vocabulary;
   options.embedding_dim = recipe_.embedding_dim;
   oe_net* net = nullptr;
-  require_ok(oe_net_create(&options, &net));
+  if (recipe_.heads == 0) {
+    require_ok(oe_net_create(&options, &net));
+  } else {
+    const std::vector<oe_layer> layers = transformer_layers();
+    require_ok(oe_net_create_from_layers(layers.data(), std::ssize(layers), recipe_.loss, &net));
+    options_.dropout_seeds =
+        static_cast<const uint64_t*>(keep(OE_INT64, recipe_.runs, 1, [](int64_t run) { return run; }).data);
+    options_.dropout_seed_count = recipe_.runs;
+  }
   net_.reset(net);
 
   std::vector<uint64_t> seeds(static_cast<size_t>(recipe_.runs));
@@ -129,10 +164,15 @@ oe_dataset* Job::make_data(int count) {
   const auto outputs = static_cast<int>(recipe_.widths.back());
   oe_array y{};
   if (recipe_.labels && std::string_view(recipe_.loss) != "binary_cross_entropy") {
-    y = keep(OE_INT32, count, 1, [&](int64_t) { return draws_.between(0, outputs - 1); });
-    y.ndim = 1;
+    const bool each = recipe_.heads != 0 && recipe_.seed % 8 != 7;
+    const auto label = [&](int64_t at) {
+      return each && at != 0 && draws_.one_in(3) ? -1 : draws_.between(0, outputs - 1);
+    };
+    y = keep(OE_INT32, count, each ? output_positions() : 1, label);
+    y.ndim = each ? 2 : 1;
   } else {
-    y = keep(recipe_.type, count, outputs, [&](int64_t) { return draws_.uniform(0, 1); });
+    y = keep(recipe_.type, count, outputs * (recipe_.seed % 2 == 0 ? output_positions() : 1),
+             [&](int64_t) { return draws_.uniform(0, 1); });
   }
   oe_dataset* data = nullptr;
   require_ok(oe_dataset_create(&x, &y, &data));
@@ -257,7 +297,8 @@ void Job::query(const oe_execution& execution, Outcome& outcome) const {
   auto* accuracy = has_accuracy != 0 ? add_output<double>(outcome, execution, "accuracy", runs * 8) : nullptr;
   require_ok(oe_evaluate(net_.get(), &weights, data_.get(), &execution, loss, accuracy));
 
-  const int64_t predicted = runs * recipe_.examples * recipe_.widths.back() * size_of(recipe_.type);
+  const int64_t predicted =
+      runs * recipe_.examples * output_positions() * recipe_.widths.back() * size_of(recipe_.type);
   require_ok(oe_predict(net_.get(), &weights, data_.get(), &execution,
                         add_output(outcome, execution, "predictions", predicted)));
   require_ok(oe_gradient(net_.get(), &weights, data_.get(), &execution,

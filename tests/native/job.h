@@ -51,6 +51,8 @@ class Job {
   oe_array keep(oe_type type, int64_t rows, int64_t columns, Value value);
   template <class Value>
   oe_values each_run(Value value);
+  [[nodiscard]] std::vector<oe_layer> transformer_layers() const;
+  [[nodiscard]] int64_t output_positions() const;
   void make_network();
   oe_dataset* make_data(int count);
   void make_orders();

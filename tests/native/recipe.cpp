@@ -81,6 +81,19 @@ Recipe wide_recipe(int index) {
   return recipe;
 }
 
+Recipe transformer_recipe(int index) {
+  Recipe recipe = random_recipe(index);
+  Draws draws(recipe.seed);
+  recipe.heads = draws.between(1, 3);
+  recipe.embedding_dim = recipe.heads * draws.between(1, 18 / recipe.heads + 1);
+  recipe.vocabulary = draws.between(2, 40);
+  const int context = index % 5 == 0 ? draws.between(60, 90) : draws.between(1, 9);
+  recipe.widths = {int64_t{context} * recipe.embedding_dim, draws.between(1, 20), recipe.vocabulary};
+  recipe.batch_size = recipe.examples = draws.between(1, context < 10 ? 20 : 5);
+  recipe.runs = recipe.steps = 2;
+  return recipe;
+}
+
 std::string describe(const Recipe& recipe) {
   std::string widths;
   for (const int64_t width : recipe.widths) widths += join(" ", width);

@@ -33,6 +33,7 @@ struct Recipe {
   bool first_run_diverges = false;
   bool converted = false;  // x is not of the type that the engine reads
   double input_scale = 1;
+  int heads = 0;  // if not 0, it is a transformer over widths[0] / embedding_dim tokens, with one hidden width
 };
 
 // So many consecutive indices cover every mix of activation, loss, method and type.
@@ -41,6 +42,8 @@ constexpr int kRecipeCycle = 6 * 3 * 7 * 2;
 Recipe random_recipe(int index);
 // Like a random recipe, but with products so large that a crew shares them instead of leaving them to one member.
 Recipe wide_recipe(int index);
+// Between them, eight in a row have every layer and every form of y.
+Recipe transformer_recipe(int index);
 std::string describe(const Recipe& recipe);
 
 }  // namespace oe::test

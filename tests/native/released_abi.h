@@ -35,6 +35,10 @@ FUNCTION(oe_cuda_copy, oe_status(int32_t, void*, const void*, size_t));
 FUNCTION(oe_cuda_take_rows, oe_status(const oe_array*, const int64_t*, int64_t, float*));
 FUNCTION(oe_execution_check, oe_status(const oe_execution*, oe_report*));
 FUNCTION(oe_net_create, oe_status(const oe_net_options*, oe_net**));
+FUNCTION(oe_net_create_from_layers, oe_status(const oe_layer*, int64_t, const char*, oe_net**));
+FUNCTION(oe_net_describe, oe_status(const oe_net*, oe_net_shape*));
+FUNCTION(oe_net_tensor, oe_status(const oe_net*, int64_t, oe_tensor*));
+FUNCTION(oe_net_init_by, oe_status(const oe_net*, const char*, const uint64_t*, int64_t, const oe_execution*, float*));
 FUNCTION(oe_net_destroy, void(oe_net*));
 FUNCTION(oe_net_params, int64_t(const oe_net*));
 FUNCTION(oe_net_init, oe_status(const oe_net*, const uint64_t*, int64_t, const oe_execution*, float*));
@@ -153,7 +157,7 @@ FIELD(oe_state, 112, oe_array, second_moment);
 FIELD(oe_state, 160, const int64_t*, steps_taken);
 FIELD(oe_state, 168, const int64_t*, diverged_at);
 
-STRUCT(oe_train_options, 160);
+STRUCT(oe_train_options, 176);
 FIELD(oe_train_options, 0, size_t, size);
 FIELD(oe_train_options, 8, const oe_net*, net);
 FIELD(oe_train_options, 16, const oe_dataset*, data);
@@ -169,6 +173,8 @@ FIELD(oe_train_options, 128, int64_t, record_count);
 FIELD(oe_train_options, 136, const int64_t*, snapshot_steps);
 FIELD(oe_train_options, 144, int64_t, snapshot_count);
 FIELD(oe_train_options, 152, const oe_dataset*, held_out);
+FIELD(oe_train_options, 160, const uint64_t*, dropout_seeds);
+FIELD(oe_train_options, 168, int64_t, dropout_seed_count);
 
 STRUCT(oe_timings, 56);
 FIELD(oe_timings, 0, double, validation);
@@ -200,7 +206,7 @@ FIELD(oe_train_shape, 8, int32_t, moments);
 FIELD(oe_train_shape, 12, int32_t, has_held_out_accuracy);
 FIELD(oe_train_shape, 16, int64_t, batch_size);
 
-STRUCT(oe_ensemble_options, 96);
+STRUCT(oe_ensemble_options, 112);
 FIELD(oe_ensemble_options, 0, size_t, size);
 FIELD(oe_ensemble_options, 8, const oe_net*, net);
 FIELD(oe_ensemble_options, 16, const oe_optimizer*, optimizer);
@@ -208,6 +214,39 @@ FIELD(oe_ensemble_options, 24, int64_t, batch_size);
 FIELD(oe_ensemble_options, 32, int64_t, runs);
 FIELD(oe_ensemble_options, 40, oe_array, init);
 FIELD(oe_ensemble_options, 88, const oe_state*, state);
+FIELD(oe_ensemble_options, 96, const uint64_t*, dropout_seeds);
+FIELD(oe_ensemble_options, 104, int64_t, dropout_seed_count);
+
+STRUCT(oe_layer, 88);
+FIELD(oe_layer, 0, size_t, size);
+FIELD(oe_layer, 8, const char*, kind);
+FIELD(oe_layer, 16, int64_t, inputs);
+FIELD(oe_layer, 24, int64_t, outputs);
+FIELD(oe_layer, 32, int64_t, context);
+FIELD(oe_layer, 40, int64_t, heads);
+FIELD(oe_layer, 48, int64_t, layers);
+FIELD(oe_layer, 56, const char*, activation);
+FIELD(oe_layer, 64, double, eps);
+FIELD(oe_layer, 72, double, p);
+FIELD(oe_layer, 80, int32_t, bias);
+FIELD(oe_layer, 84, int32_t, causal);
+
+STRUCT(oe_net_shape, 64);
+FIELD(oe_net_shape, 0, size_t, size);
+FIELD(oe_net_shape, 8, int64_t, features);
+FIELD(oe_net_shape, 16, int64_t, vocabulary);
+FIELD(oe_net_shape, 24, int64_t, context);
+FIELD(oe_net_shape, 32, int64_t, outputs);
+FIELD(oe_net_shape, 40, int64_t, tensors);
+FIELD(oe_net_shape, 48, int32_t, outputs_sequence);
+FIELD(oe_net_shape, 52, int32_t, has_dropout);
+FIELD(oe_net_shape, 56, const char*, beyond_mlp);
+
+STRUCT(oe_tensor, 32);
+FIELD(oe_tensor, 0, const char*, name);
+FIELD(oe_tensor, 8, int64_t, offset);
+FIELD(oe_tensor, 16, int64_t, rows);
+FIELD(oe_tensor, 24, int64_t, columns);
 
 STRUCT(oe_batch, 200);
 FIELD(oe_batch, 0, size_t, size);

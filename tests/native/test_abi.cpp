@@ -39,6 +39,11 @@ TEST_CASE("a later library reads and writes only what an older program's struct 
   CHECK(memory->added == -1);
 }
 
+TEST_CASE("the structs that have grown are still taken at their first size") {
+  CHECK(kFirstSize<oe_train_options> == 160);
+  CHECK(kFirstSize<oe_ensemble_options> == 96);
+}
+
 TEST_CASE("a size that no release up to this one has had is refused") {
   for (const size_t size : {sizeof(size_t), sizeof(First) + 1, sizeof(Grown) + 8}) {
     const Grown options{size, 0, 0};

@@ -15,7 +15,7 @@
 namespace oe::test {
 namespace {
 
-constexpr uint64_t kUsualTrials = 2000;
+constexpr uint64_t kUsualTrials = 3000;
 
 uint64_t setting(const char* name, uint64_t usual) {
   const char* text = std::getenv(name);

@@ -5,6 +5,12 @@
 namespace oe::test {
 namespace {
 
+constexpr int kTransformers = 24;
+
+Recipe recipe_at(int index) {
+  return index < kRecipeCycle ? random_recipe(index) : transformer_recipe(11 * (index - kRecipeCycle));
+}
+
 // FNV-1a.
 uint64_t fold(uint64_t hash, const Outcome& outcome) {
   for (const auto& [name, array] : outcome.arrays) {
@@ -22,8 +28,8 @@ uint64_t hash_of_pinned_jobs(const oe_execution& execution) {
 TEST_CASE("every instruction set and kernel equals the reference") {
   int runs = 0;
   int diverged = 0;
-  for (int index = 0; index < kRecipeCycle; ++index) {
-    const Recipe recipe = random_recipe(index);
+  for (int index = 0; index < kRecipeCycle + kTransformers; ++index) {
+    const Recipe recipe = recipe_at(index);
     INFO(describe(recipe));
     const Job job(recipe);
     const Outcome expected = job.run(on_reference());
@@ -47,8 +53,8 @@ TEST_CASE("every instruction set and kernel equals the reference") {
 }
 
 TEST_CASE("Hessian-vector products equal the reference on every instruction set") {
-  for (int index = 0; index < kRecipeCycle; index += 5) {
-    const Job job(random_recipe(index));
+  for (int index = 0; index < kRecipeCycle + kTransformers; index += index < kRecipeCycle ? 5 : 1) {
+    const Job job(recipe_at(index));
     const oe_train_options& inputs = job.options();
     const auto products = [&](const oe_execution& execution) {
       Bytes bytes(static_cast<size_t>(inputs.init.rows * inputs.init.columns) *
@@ -67,6 +73,13 @@ TEST_CASE("every machine gives the pinned bits") {
   CHECK(oe_arithmetic_version() == 1);
   CHECK(hash_of_pinned_jobs(on_reference()) == kPinned);
   CHECK(hash_of_pinned_jobs(on_cpu("auto", "auto", 2)) == kPinned);
+}
+
+TEST_CASE("every machine gives the pinned bits of transformers") {
+  uint64_t hash = 0xCBF29CE484222325;
+  for (int index = 0; index < 8; ++index)
+    hash = fold(hash, Job(transformer_recipe(index)).run(on_cpu("auto", "auto", 2)));
+  CHECK(hash == 0x1234);
 }
 
 }  // namespace

@@ -30,6 +30,21 @@ struct Watcher {
   }
 };
 
+TEST_CASE("a crew shares every operation of a transformer, and changes no bit") {
+  for (const uint64_t seed : {0, 3}) {
+    const Job job({.seed = seed,
+                   .widths = {int64_t{40} * 54, 70, 50},
+                   .vocabulary = 50,
+                   .embedding_dim = 54,
+                   .method = Method::kAdam,
+                   .runs = 1,
+                   .examples = 8,
+                   .batch_size = 8,
+                   .heads = 3});
+    CHECK(differences(job.run(on_cpu("auto", "tiles", 1)), job.run(on_cpu("auto", "crew", 3))) == "");
+  }
+}
+
 TEST_CASE("the number of workers changes no bit") {
   const Job job(crowd());
   const Outcome expected = job.run(on_reference());

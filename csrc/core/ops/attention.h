@@ -73,9 +73,13 @@ class Span {
       const Grid<V> y = machine_.values(op_.output).from(first_, head_ * size_);
       multiply(count_, size_, keys_, weights.down(), v, y);
       if (is_finite_in(y)) continue;
+      T from[kLanes];
+      T until[kLanes];
+      L::store(from, sees_from_);
+      L::store(until, sees_until_);
       for (int lane = 0; lane < count_; ++lane) {  // a 0 can't hide a value that is not finite
-        const auto first = static_cast<int>(sees_from_[lane]);
-        multiply(1, size_, static_cast<int>(sees_until_[lane]) - first, weights.from(first, lane).down(), v.from(first),
+        const auto first = static_cast<int>(from[lane]);
+        multiply(1, size_, static_cast<int>(until[lane]) - first, weights.from(first, lane).down(), v.from(first),
                  y.from(lane));
       }
     }
@@ -113,7 +117,13 @@ class Span {
   }
 
  private:
-  // Spare lanes repeat the last query.
+  [[nodiscard]] OE_INLINE P as_keys(const int* rows) const {
+    typename L::Words words;
+    memcpy(&words, rows, sizeof(words));
+    return L::from_words(words) - static_cast<T>(first_key_);
+  }
+
+  // Spare lanes repeat the last query, and nothing reads their results.
   [[nodiscard]] OE_INLINE int query(int lane) const { return first_ + lesser(lane, count_ - 1); }
 
   // Moves on to the next vector of queries, and finds the keys that each sees.
@@ -122,23 +132,20 @@ class Span {
     first_ = next_;
     count_ = lesser(kLanes, end_ - first_);
     next_ += count_;
-    const auto* places = machine_.places(op_.output);
-    const int* starts = machine_.first_rows(op_.input);
-    first_key_ = starts[places[first_].example];
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const auto [example, position] = places[query(lane)];
-      const int from = starts[example] - first_key_;
-      keys_ = op_.causal ? from + position + 1 : starts[example + 1] - first_key_;
-      sees_from_[lane] = static_cast<T>(from);
-      sees_until_[lane] = static_cast<T>(keys_);
-    }
+    const int* starts = machine_.sequence_starts(op_.output) + first_;
+    const int* rows = query_rows_ + first_;
+    const int context = machine_.net().context;
+    first_key_ = starts[0];
+    keys_ = (op_.causal ? rows[count_ - 1] + 1 : starts[count_ - 1] + context) - first_key_;
+    sees_from_ = as_keys(starts);
+    sees_until_ = op_.causal ? as_keys(rows) + constant<P>(1) : sees_from_ + constant<P>(context);
     MaskKey key{};
     for (int lane = 0, keyed = kAbsent; lane < kLanes && drops_; ++lane) {
-      const auto [example, position] = places[query(lane)];
+      const auto [example, position] = machine_.place(op_.output, query(lane));
       if (example != keyed) key = mask_key(machine_.masks(), op_.layer, keyed = example);
       const int64_t context = machine_.net().context;
-      counters_[lane] =
-          key.offset + static_cast<uint32_t>((head_ * context + position) * context + first_key_ - starts[example]);
+      counters_[lane] = key.offset + static_cast<uint32_t>((head_ * context + position) * context + first_key_ -
+                                                           starts[query(lane) - first_]);
       salts_[lane] = key.salt;
     }
     return true;
@@ -150,8 +157,8 @@ class Span {
     const int keys = keys_;
     const P scale = constant<P>(attention_scale(size_));
     const P one = constant<P>(1);
-    const P from = L::load(sees_from_);
-    const P until = L::load(sees_until_);
+    const P from = sees_from_;
+    const P until = sees_until_;
     const auto for_each_key = [&](auto use) OE_INLINE_LAMBDA {
       P key{};
       for (int j = 0; j < keys; ++j, key += one) use(j, (key >= from ? key : until) < until);
@@ -227,8 +234,8 @@ class Span {
   int count_ = 0;
   int first_key_ = 0;
   int keys_ = 0;
-  T sees_from_[kLanes]{};
-  T sees_until_[kLanes]{};
+  P sees_from_{};
+  P sees_until_{};
   uint32_t counters_[kLanes]{};
   uint32_t salts_[kLanes]{};
   Grid<V> p_;           // (keys, queries), kept for the backward pass

@@ -19,7 +19,7 @@ struct Residual : Operation {
   // Past the last attention the sum has rows for the scored positions only, while x may have more.
   template <class Machine>
   static void forward(Machine& machine, const Op& op) {
-    if (opens(op)) return;
+    if (opens(op) || machine.adds_in_product(op)) return;
     const auto x = machine.values(op.skip);
     const auto branch = machine.values(op.input);
     const auto y = machine.values(op.output);

@@ -78,6 +78,13 @@ class Net : public Handle<oe_net, oe_net_destroy> {
     create(oe_net_create, &options);
   }
 
+  // Named, since a braced list of widths could otherwise mean either.
+  static Net from_layers(const std::vector<oe_layer>& layers, const char* loss = "cross_entropy") {
+    Net net;
+    net.create(oe_net_create_from_layers, layers.data(), static_cast<int64_t>(layers.size()), loss);
+    return net;
+  }
+
   [[nodiscard]] int64_t params() const { return oe_net_params(get()); }
 
   // (seeds, params)
@@ -87,6 +94,9 @@ class Net : public Handle<oe_net, oe_net_destroy> {
     check(oe_net_init(get(), seeds.data(), static_cast<int64_t>(seeds.size()), execution, weights.data()));
     return weights;
   }
+
+ private:
+  Net() = default;
 };
 
 class Dataset : public Handle<oe_dataset, oe_dataset_destroy> {
