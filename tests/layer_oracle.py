@@ -87,6 +87,8 @@ def to_modules(layers, step):
                 return nn.Linear(layer.inputs, layer.outputs, layer.bias)
             case ours.Activation():
                 return ACTIVATIONS[layer.name]()
+            case ours.Gated():
+                return Function(lambda x, gate: gate(x.chunk(2, -1)[0]) * x.chunk(2, -1)[1], ACTIVATIONS[layer.name]())
             case ours.LayerNorm():
                 return nn.LayerNorm(layer.width, layer.eps, bias=layer.bias)
             case ours.RMSNorm():

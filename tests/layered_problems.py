@@ -57,6 +57,7 @@ def chosen_problems():
         "skips": oe.Network([nn.Linear(7, 19), block, nested, nn.Linear(19, 4)]),
         "skip first and last": oe.Network([nn.Dropout(0.3), block, nn.Activation("silu"), block], loss="mse"),
         "mixed activations": oe.Network(mixed),
+        "swiglu": oe.Network([tokens[0], nn.Residual([nn.Linear(6, 38), nn.Gated("silu"), nn.Linear(19, 6)])]),
         "flattened": oe.Network([*tokens, nn.Flatten(), nn.Activation("tanh"), nn.Linear(24, 3)]),
         "bigram": oe.Network([nn.Embedding(9, 9)]),
         "free context": oe.Network([*tokens, nn.TiedHead(bias=True)]),
@@ -88,12 +89,14 @@ def layered_problems(draw, widest=24):
         """Some layers, and their last width."""
         made = []
         for _ in range(draw(integers(1, 3))):
-            kinds = ["linear", "activation", "norm", "dropout"] + ["skip"] * 2 * (depth < 2)
+            kinds = ["linear", "activation", "gated", "norm", "dropout"] + ["skip"] * 2 * (depth < 2)
             match draw(one_of(kinds + ["attention"] * 3 * is_sequence)):
                 case "linear":
                     made.append(nn.Linear(width, width := draw(integers(3, widest)), draw(flags)))
                 case "activation":
                     made.append(nn.Activation(draw(one_of([name for name in ACTIVATIONS if name != "square"]))))
+                case "gated":
+                    made += [nn.Linear(width, 2 * (width := draw(integers(3, widest)))), nn.Gated("gelu")]
                 case "norm":
                     made.append(nn.LayerNorm(width, 1e-2, draw(flags)) if draw(flags) else nn.RMSNorm(width, 1e-2))
                 case "dropout":

@@ -7,6 +7,7 @@
 #include "core/ops/dropout.h"
 #include "core/ops/embedding.h"
 #include "core/ops/flatten.h"
+#include "core/ops/gated.h"
 #include "core/ops/linear.h"
 #include "core/ops/norm.h"
 #include "core/ops/positions.h"
@@ -16,7 +17,7 @@
 namespace oe::inline OE_TARGET {
 
 using Operations =
-    KindList<Linear, Activate, Embedding, Positions, Flatten, Residual, Dropout, Norm, Attention, TiedHead>;
+    KindList<Linear, Activate, Embedding, Positions, Flatten, Residual, Dropout, Norm, Attention, TiedHead, Gated>;
 
 template <class Kind>
 OE_INLINE bool is_a(const Op& op) {

@@ -162,6 +162,23 @@ class Pass {
                   [&](int r, int c) { errors_[op.input][r][c] = errors_[op.output][r][c] * slopes_[op.output][r][c]; });
   }
 
+  void forward(Gated /*kind*/, const Op& op) {
+    for_each_unit(op.output, [&](int r, int c) {
+      const T* x = values_[op.input][r];
+      values_[op.output][r][c] = activated(op.activation, x[c]).value * x[width(op.output) + c];
+    });
+  }
+
+  void backward(Gated /*kind*/, const Op& op) {
+    const int half = width(op.output);
+    for_each_unit(op.output, [&](int r, int c) {
+      const T* x = values_[op.input][r];
+      const Activated<T> gate = activated(op.activation, x[c]);
+      errors_[op.input][r][c] = errors_[op.output][r][c] * x[half + c] * gate.slope;
+      errors_[op.input][r][half + c] = errors_[op.output][r][c] * gate.value;
+    });
+  }
+
   // Where a number of an embedding's output lies in its table.
   [[nodiscard]] int64_t table_entry(const Op& op, int r, int c) const {
     const auto [example, position] = place(op.output, r);

@@ -20,6 +20,7 @@ __all__ = [
     "Dropout",
     "Embedding",
     "Flatten",
+    "Gated",
     "Layer",
     "LayerNorm",
     "Linear",
@@ -62,6 +63,15 @@ class Activation(Layer):
 
     name: str
     _KIND = "activation"
+    _C_NAMES: ClassVar = {"name": "activation"}
+
+
+@dataclass(frozen=True)
+class Gated(Layer):
+    """activation(first half) x second half, which halves the width. With `silu` it is SwiGLU."""
+
+    name: str
+    _KIND = "gated"
     _C_NAMES: ClassVar = {"name": "activation"}
 
 

@@ -83,6 +83,8 @@ def layered_networks():
     block = nn.Residual([nn.LayerNorm(19), nn.Linear(19, 19), nn.Activation("gelu"), nn.Dropout(0.1)])
     net = oe.Network([nn.Linear(6, 19), block, nn.RMSNorm(19), nn.Linear(19, 4)])
     yield "skips", dense_problem().but(net=net, init=net.init(SEEDS), dropout_seeds=SEEDS)
+    net = oe.Network([nn.Linear(6, 38), nn.Gated("silu"), nn.Linear(19, 4)])
+    yield "gated", dense_problem().but(net=net, init=net.init(SEEDS))
     x, each = exact((40, 7), 13), exact((40, 7), 14) - 1
     transformers = {
         "gpt": ({}, each, 3),

@@ -73,7 +73,7 @@ class FuzzedJob : Hostile {
     const oe_layer* layers = values<oe_layer>(count, [&](int64_t index) {
       const char* kind = embeds && draws.one_in(2)
                              ? name({"attention", "attention", "positions", "flatten", "tied_head"})
-                             : name({"linear", "activation", "layer_norm", "rms_norm", "residual", "dropout"});
+                             : name({"linear", "activation", "layer_norm", "rms_norm", "residual", "dropout", "gated"});
       oe_layer layer = oe_default_layer(embeds && index == 0 ? "embedding" : kind);
       if (layer.kind != nullptr && std::string_view(layer.kind) == "flatten") width *= context;
       layer.inputs = integer(width);

@@ -49,6 +49,8 @@ def nested(depth):
         ([nn.LayerNorm(6, eps=0)], r"layers\[0\] \(layer_norm\): eps is 0"),
         ([DENSE, nn.Activation("swish")], r"layers\[1\] \(activation\): activation is 'swish', but must be one of"),
         ([nn.Linear(0, 3)], r"layers\[0\] \(linear\): inputs is 0"),
+        ([nn.Linear(6, 7), nn.Gated("silu")], r"layers\[1\] \(gated\): it needs two halves, but .* gives 7"),
+        ([nn.Gated("silu"), DENSE], r"layers\[0\] \(gated\): it needs a layer before it"),
         ([nested(17)], "nest at most 16 deep"),
         ([nn.Activation("relu")], "no weights"),
         ([], "the number of layers is 0"),
