@@ -53,11 +53,17 @@ def _around_training() -> dict[str, str]:
     x, y = np.ones((60_000, 784), np.float32), np.zeros(60_000, np.int64)
     frame = pd.DataFrame(np.ones((20_000, 19))).assign(flag=True)
     from_frame = best_seconds(lambda: oe.Dataset(frame, y[:20_000]))[0]
+    visits, books = (
+        oe.orders.blocks([50, 50], np.arange(100_000) % 2, seeds=0),
+        oe.orders.alternating([50] * 100_000, seeds=0),
+    )
+    many = " and ".join(f"{seconds:.2f}" for seconds in best_seconds(visits.to_array, books.to_array))
     return {
         "A `train` call of one step": f"{best_seconds(idle, rounds=5000)[0] * 1e6:.0f} µs",
         "`net.init` of `toy` for a million seeds": f"{best_seconds(lambda: net.init(range(10**6)), rounds=3)[0]:.2f} s",
         "`toy` on lazy orders, over the time on their array": f"{from_lazy / from_array:.2f}",
         "Expanding shuffles of 60,000": f"{12 / best_seconds(large.to_array)[0]:.0f} million indices a second",
+        "Expanding `blocks` of 100,000 visits, and `alternating` of 100,000 books, of 50 examples each": f"{many} s",
         "Copying and checking 60,000 x 784 inputs": f"{best_seconds(lambda: oe.Dataset(x, y))[0] * 1e3:.0f} ms",
         "The same for a 20,000 x 20 data frame with a column of booleans": f"{from_frame * 1e3:.0f} ms",
     }
