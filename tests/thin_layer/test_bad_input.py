@@ -164,7 +164,7 @@ def test_data_of_the_wrong_shape_or_type(x, y, kind, fragments):
         ({"net": oe.MLP([2, 3], loss="binary_cross_entropy")}, ValueError, ["y has shape (6,)", "(6, 3)"]),
         ({"data": (X, Y)}, TypeError, ["data must be", "Dataset", "tuple"]),
         ({"data": oe.Dataset(X, X)}, ValueError, ["y has shape (6, 2)", "(6, 3)", "(6,) labels"]),
-        ({"data": oe.Dataset(X, X[:, 1:])}, ValueError, ["y[0] is 0.08", "a label must be a whole number"]),
+        ({"data": oe.Dataset(X, X[:, 1:])}, ValueError, ["y[0, 0] is 0.08", "a label must be a whole number"]),
         ({"held_out": (X, Y)}, TypeError, ["held_out must be", "Dataset"]),
         ({"held_out": oe.Dataset(X, Y + 1)}, ValueError, ["held_out.y[2] is 3"]),
         ({"held_out": oe.Dataset(X[:, :1], Y)}, ValueError, ["held_out.x has shape (6, 1)"]),
