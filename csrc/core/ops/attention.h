@@ -143,8 +143,7 @@ class Span {
     for (int lane = 0, keyed = kAbsent; lane < kLanes && drops_; ++lane) {
       const auto [example, position] = machine_.place(op_.output, query(lane));
       if (example != keyed) key = mask_key(machine_.masks(), op_.layer, keyed = example);
-      const int64_t context = machine_.net().context;
-      counters_[lane] = key.offset + static_cast<uint32_t>((head_ * context + position) * context + first_key_ -
+      counters_[lane] = key.offset + static_cast<uint32_t>((int64_t{head_} * context + position) * context + first_key_ -
                                                            starts[query(lane) - first_]);
       salts_[lane] = key.salt;
     }
