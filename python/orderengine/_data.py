@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -126,10 +127,24 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
     """Data sets end to end, with their columns in the order of the first that names them."""
     x_names, y_names = map(_columns.leading, zip(*(part._names for part in parts), strict=True))
     parts = [_arranged(part, (x_names, y_names), f"parts[{index}]") for index, part in enumerate(parts)]
-    y = np.concatenate([np.reshape(part.y, (len(part), -1)) for part in parts])
-    whole = Dataset(np.concatenate([part.x for part in parts]), y.reshape(-1, *parts[0].y.shape[1:]))
+    y = _stacked([np.reshape(part.y, (len(part), -1)) for part in parts], "y")
+    whole = Dataset(_stacked([np.asarray(part.x) for part in parts], "x"), y.reshape(-1, *parts[0].y.shape[1:]))
     whole._names = x_names, y_names
     return whole
+
+
+def _stacked(matrices: list[Array], name: str) -> Array:
+    """Windows stay windows if each matrix goes on where the one before it ends. Others have no common stride."""
+    first, rows = matrices[0], sum(map(len, matrices))
+    texts = [text for matrix in matrices if (text := _convert.under_windows(matrix)) is not None]
+    layouts = {(matrix.dtype, matrix.shape[1], matrix.strides) for matrix in matrices}
+    if len(texts) == len(matrices) and len(layouts) == 1:
+        shared = first.shape[1] - first.strides[0] // first.itemsize
+        if all(text[-shared:].tobytes() == later[:shared].tobytes() for text, later in itertools.pairwise(texts)):
+            whole = np.concatenate([texts[0], *(later[shared:] for later in texts[1:])])
+            return _convert.strided(whole, (rows, first.shape[1]), first.strides)
+    _native.check_memory(2 * sum(matrix.nbytes for matrix in matrices), f"the {name} of the data sets, end to end")
+    return np.concatenate(matrices)
 
 
 def _arranged(data: Dataset, names: tuple[Columns | None, Columns | None], name: str) -> Dataset:

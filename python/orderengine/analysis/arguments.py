@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from .. import _convert
 from .._convert import Array
-from .._network import MLP, network_handle
+from .._network import AnyNetwork, network_handle
 
 
-def run_weights(net: MLP, **given: ArrayLike) -> list[Array]:
+def run_weights(net: AnyNetwork, **given: ArrayLike) -> list[Array]:
     """Each argument as `(runs, P)`, or as one row that serves all runs."""
     network_handle(net)
     matrices = {name: _convert.matrix(value, name, "P") for name, value in given.items()}

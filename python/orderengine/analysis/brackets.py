@@ -10,17 +10,19 @@ from numpy.typing import ArrayLike, DTypeLike
 from .. import _convert, orders
 from .._convert import Array
 from .._data import matched
-from .._network import MLP
+from .._network import AnyNetwork
 from .._optimizers import SGD
 from .._queries import gradient, hvp
 from .._train import train
 from .arguments import one_for_each, one_number
+from .dropout import without_dropout
+from .scoring import require_scored, scored_counts, scored_slots
 from .shelf import AnyBook, Shelf, as_book
 from .sums import dot
 
 
 def bracket(
-    net: MLP,
+    net: AnyNetwork,
     weights: ArrayLike,
     book_a: AnyBook,
     book_b: AnyBook,
@@ -34,6 +36,8 @@ def bracket(
     """
     a = as_book(book_a, "book_a")
     b = matched(as_book(book_b, "book_b"), a, "book_b")
+    require_scored(net, a, "book_a")
+    require_scored(net, b, "book_b")
     of_a, of_b = (gradient(net, weights, book, dtype=dtype, threads=threads) for book in (a, b))
     bent_a, bent_b = (
         hvp(net, weights, book, along, dtype=dtype, threads=threads) for book, along in ((b, of_a), (a, of_b))
@@ -55,7 +59,7 @@ class OrderPrediction:
 
 
 def predict_order(
-    net: MLP,
+    net: AnyNetwork,
     weights: ArrayLike,
     book_a: AnyBook,
     book_b: AnyBook,
@@ -69,6 +73,8 @@ def predict_order(
 ) -> OrderPrediction:
     """Predicts the effect of order, for one pass of plain SGD over each book, without training either order.
 
+    Nothing is dropped out, and a step with no scored position does not count.
+
     Args:
         lr: One rate, or one for each run.
         at: `"start"` takes the bracket and the target's gradient at `weights`. `"path"` reads the two books once,
@@ -77,8 +83,11 @@ def predict_order(
     if at not in ("start", "path"):
         raise ValueError(f"at is {at!r}, but must be 'start' or 'path'")
     shelf = Shelf({"book_a": book_a, "book_b": book_b})
-    steps_a, steps_b = (orders.sequential(size).n_steps(batch_size) for size in shelf.sizes)
     scored = matched(as_book(target, "target"), shelf.data, "target")
+    for name, book in zip([*shelf.names, "target"], [*shelf.books, scored], strict=True):
+        require_scored(net, book, name)
+    of_books = [_steps_of(net, shelf, book, batch_size) for book in (0, 1)]
+    steps_a, steps_b = map(len, of_books)
     middle = end = _convert.matrix(weights, "weights", "P")
     rates = _convert.numbers(lr, "lr")
     if rates.size == 1:
@@ -88,12 +97,10 @@ def predict_order(
         rate = rates[:, np.newaxis]
     dtype = dtype or (np.float64 if end.dtype == np.float64 else np.float32)
     if at == "path":
-        steps = np.vstack(
-            [orders.blocks(shelf.sizes, [book]).to_array(batch_size).reshape(-1, batch_size) for book in (0, 1)]
-        )
+        steps = np.vstack(of_books)
         times = np.concatenate([(np.arange(count) + 0.5) / count for count in (steps_a, steps_b)])
         path = train(
-            net,
+            without_dropout(net),
             shelf.data,
             steps[np.argsort(times, kind="stable")].ravel(),
             init=end,
@@ -107,3 +114,9 @@ def predict_order(
         middle, end = path.snapshots[:, 0], path.weights
     difference = rate**2 * steps_a * steps_b * bracket(net, middle, *shelf.books, dtype=dtype, threads=threads)
     return OrderPrediction(difference, dot(gradient(net, end, scored, dtype=dtype, threads=threads), difference))
+
+
+def _steps_of(net: AnyNetwork, shelf: Shelf, book: int, batch_size: int) -> Array:
+    """`(steps, batch_size)`: the non-empty steps of one pass over a book as it lies."""
+    steps = orders.blocks(shelf.sizes, [book]).to_array(batch_size).reshape(-1, batch_size)
+    return np.asarray(steps[(scored_slots(steps, scored_counts(net, shelf.data)) >= 0).any(axis=1)])

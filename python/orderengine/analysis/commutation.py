@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from .. import _convert
 from .._convert import Array, Seeds
 from .._execution import Execution, Progress
-from .._network import MLP, network_handle
+from .._network import AnyNetwork, network_handle
 from .._optimizers import Optimizer
-from .experiment import Experiment, layers_of
+from .experiment import Experiment, controls_of, layers_of
 from .intervals import with_bootstrap
 from .merges import for_books, merge
 from .readings import THEN, Reader, choose_readings, prefix_tree, require_shared
@@ -31,7 +31,7 @@ _FIXED_ARMS = ("before", "given", "reversed", "mixed")
 
 
 def commute(
-    net: MLP,
+    net: AnyNetwork,
     books: Books,
     *,
     optimizer: Optimizer,
@@ -39,6 +39,7 @@ def commute(
     held_out: Books | None = None,
     seeds: Seeds = range(8),
     init: ArrayLike | None = None,
+    init_scheme: str = "pytorch",
     batch_size: int = 1,
     epochs: int = 1,
     max_orders: int = 120,
@@ -57,7 +58,9 @@ def commute(
         books: A list of data sets, or a dict that names them.
         carry_optimizer: Whether momentum, Adam's moments and the schedule go on from one book to the next.
         held_out: Data for each book to be scored on; by default the books themselves.
-        seeds: Each fixes the starting weights, unless `init` gives them, and one shuffle of each book.
+        seeds: Each fixes the starting weights, unless `init` gives them, one shuffle of each book, and the masks
+            of any dropout.
+        init_scheme: As in `net.init`, for the seeds' starting weights.
         max_orders: With more orders than this, it takes the one given, its reverse and a sample by `sample_seed`.
         pairs: Whether to read every pair of books both ways, which costs nothing extra when all orders are read.
         merges: Methods of `merge`, or a dict from labels to its keywords, such as `{"half": {"scale": 0.5}}`.
@@ -73,7 +76,7 @@ def commute(
     if len(tails) != len(shelf) or (isinstance(held_out, Mapping) and tails.names != shelf.names):
         raise ValueError(f"held_out has the books {tails.names}, but needs one for each of {shelf.names}")
     keys = _convert.seed_array(seeds, "seeds")
-    start = _starting_weights(net, init, keys, dtype)
+    start = _starting_weights(net, init, init_scheme, keys, dtype)
     for argument, checked in (("books", shelf), ("held_out", tails)):
         checked.require_fit(net, start[:1], argument)
     readings = choose_readings(len(shelf), _convert.integer(max_orders, "max_orders", 2), sample_seed)
@@ -86,7 +89,7 @@ def commute(
     }
     rules = _merge_rules(merges, shelf, net)
 
-    count, levels = len(shelf), prefix_tree(readings)
+    count, levels, controls = len(shelf), prefix_tree(readings), controls_of(net)
     pairs = pairs or count == 2
     widths = [len(level.books) for level in levels]
     prefixes = sum(widths) + (count * (count - 1) - widths[1] if pairs else 0)
@@ -96,7 +99,7 @@ def commute(
     groups = [slice(first, first + at_once) for first in range(0, len(keys), at_once)]
     call = Execution("training", progress=progress)
     with call, np.errstate(over="ignore", invalid="ignore"):
-        next_progress = _progress_by_book(call.listener, len(groups) * (prefixes + 3 * count))
+        next_progress = _progress_by_book(call.listener, len(groups) * (prefixes + (1 + len(controls)) * count))
         reader = Reader(net, shelf, epochs, _convert.flag(carry_optimizer, "carry_optimizer"), settings, next_progress)
         parts = [
             Experiment(reader, tails, levels, start[group], keys[group], pairs_at_once).measure(rules, pairs)
@@ -116,7 +119,7 @@ def commute(
             "arm": [*_FIXED_ARMS, *rules],
             "merge": list(rules),
             "layer": list(layers_of(net)),
-            "control": ["rounding", "reshuffle"],
+            "control": controls,
         },
         attrs={
             "optimizer": repr(optimizer),
@@ -131,8 +134,10 @@ def commute(
     return result
 
 
-def _starting_weights(net: MLP, init: ArrayLike | None, seeds: Array, dtype: DTypeLike) -> Array:
-    rows = net.init(seeds) if init is None else _convert.matrix(init, "init", "P")
+def _starting_weights(net: AnyNetwork, init: ArrayLike | None, scheme: str, seeds: Array, dtype: DTypeLike) -> Array:
+    if init is not None and scheme != "pytorch":
+        raise ValueError("init and init_scheme were both given, but only one will do")
+    rows = net.init(seeds, scheme) if init is None else _convert.matrix(init, "init", "P")
     if len(rows) not in (1, len(seeds)) or rows.shape[1] != net.n_params:
         raise ValueError(
             f"init has shape {rows.shape}, but must be ({net.n_params},) or one such row for each of {len(seeds)} seeds"
@@ -141,7 +146,7 @@ def _starting_weights(net: MLP, init: ArrayLike | None, seeds: Array, dtype: DTy
 
 
 def _merge_rules(
-    merges: Sequence[str] | Mapping[str, Mapping[str, Any]], shelf: Shelf, net: MLP
+    merges: Sequence[str] | Mapping[str, Mapping[str, Any]], shelf: Shelf, net: AnyNetwork
 ) -> dict[str, dict[str, Any]]:
     """Each label's keywords for `merge`. They are tried now, so that a mistake costs no training."""
     names = [merges] if isinstance(merges, str) else merges

@@ -10,28 +10,34 @@ import numpy as np
 
 from .._convert import Array
 from .._data import Dataset
-from .._network import MLP
+from .._network import AnyNetwork
 from .._queries import evaluate, predict
 from .geometry import cosine, distance, length, ratio
 from .merges import for_books, merge
 from .noise import fisher
 from .readings import Level, Reached, Reader
-from .shelf import Shelf, target_width
+from .scoring import scored_counts, scored_positions
+from .shelf import Shelf
 from .sums import total
 
 Measures: TypeAlias = dict[str, tuple[tuple[str, ...], Array]]  # the seed is each one's last axis
 
 RESHUFFLE_KEY = np.uint64(2**63)  # turns a seed into one that no other run has
 _MOST_COMPARED = 2000  # held-out examples a book whose predictions are compared
+_OUTPUTS_AT_ONCE = 1 << 23
 
 
-def layers_of(net: MLP) -> dict[str, slice]:
+def layers_of(net: AnyNetwork) -> dict[str, slice]:
     layers: dict[str, slice] = {}
     stop = 0
     for name, shape in net.shapes.items():
         layer, first, stop = name.rpartition(".")[0], stop, stop + int(np.prod(shape))
         layers[layer] = slice(layers[layer].start if layer in layers else first, stop)
     return layers
+
+
+def controls_of(net: AnyNetwork) -> list[str]:
+    return ["rounding", "reshuffle", *(["dropout"] if net._shape.has_dropout else [])]
 
 
 @dataclass
@@ -65,11 +71,11 @@ class Experiment:
         order_loss = self._losses(finals)
 
         merged = np.reshape(
-            [start + self._merge(alone, rule) for rule in rules.values()], (len(rules), *start.shape)
+            [start + self._merge(alone, after_one.steps_taken, rule) for rule in rules.values()],
+            (len(rules), *start.shape),
         ).astype(start.dtype)
         before, mixed, *merged_loss = self._losses(np.stack([start, reader.read_mixed(start, self.seeds), *merged]))
-        nudged = np.nextafter(start, np.array(np.inf, start.dtype))
-        controls = reader.read_as_given(nudged, self.seeds), reader.read_as_given(start, self.seeds ^ RESHUFFLE_KEY)
+        controls = [self._control(name) for name in controls_of(reader.net)]
         of_arms: Measures = {
             "order_loss": (("order", "book"), order_loss),
             "forgetting": (("order", "book"), order_loss - just_read),
@@ -81,6 +87,15 @@ class Experiment:
             "book_cosine": (("book", "other"), cosine(alone[:, np.newaxis], alone)),
         }
         return self._between_orders(finals) | of_arms | of_pairs
+
+    def _control(self, name: str) -> Array:
+        """The order given again, with one thing changed."""
+        start, seeds, others = self.start, self.seeds, self.seeds ^ RESHUFFLE_KEY
+        return self.reader.read_as_given(
+            np.nextafter(start, np.array(np.inf, start.dtype)) if name == "rounding" else start,
+            others if name == "reshuffle" else seeds,
+            others if name == "dropout" else seeds,
+        )
 
     def _pair_gaps(self, after_one: Reached, after_two: Reached) -> Array:
         """Pairs that begin a reading have been trained already. The others are trained a few at a time."""
@@ -114,20 +129,36 @@ class Experiment:
             "cosine": (("order",), cosine(deltas, deltas[0])),
             "diverged": (("order",), np.isnan(finals[..., 0])),
         }
-        if self.reader.net.loss != "mse" or (target_width(self.tails.books[0]) == 1 and self.reader.net.widths[-1] > 1):
+        if self.tails.has_classes(self.reader.net, self.start[:1]):
             given = self._answers(finals[0])
             shares = np.array([(self._answers(weights) != given).mean(axis=1) for weights in finals])
             measures["disagreement"] = ("order",), np.where(np.isnan(gaps[..., 0]), np.nan, shares)
         return measures
 
     @cached_property
-    def _compared(self) -> Array:
-        return np.concatenate([tail.x[:: -(-len(tail) // _MOST_COMPARED)] for tail in self.tails.books])
+    def _compared(self) -> tuple[Array, Array]:
+        """Evenly spaced examples of each book, among those that are scored, and the positions at which they are."""
+        net, inputs, positions = self.reader.net, [], []
+        for tail in self.tails.books:
+            scored = np.flatnonzero(scored_counts(net, tail))
+            chosen = scored[:: -(-len(scored) // _MOST_COMPARED)]
+            sample = Dataset(np.asarray(tail.x)[chosen], np.asarray(tail.y)[chosen])
+            inputs.append(sample.x)
+            positions.append(scored_positions(net, sample))
+        return np.concatenate(inputs), np.concatenate(positions)
 
     def _answers(self, weights: Array) -> Array:
-        outputs = predict(self.reader.net, weights, self._compared, **self._place)
-        is_binary = self.reader.net.loss == "binary_cross_entropy"
-        return np.asarray((outputs > 0).reshape(len(weights), -1) if is_binary else outputs.argmax(axis=2))
+        """`(seeds, answers)`."""
+        net, (inputs, is_scored) = self.reader.net, self._compared
+        at_once = max(1, _OUTPUTS_AT_ONCE // (len(weights) * is_scored.shape[1] * net._shape.outputs))
+        answers = []
+        for first in range(0, len(inputs), at_once):
+            chosen = is_scored[first : first + at_once]
+            outputs = predict(net, weights, inputs[first : first + at_once], **self._place)
+            outputs = outputs.reshape(len(weights), *chosen.shape, -1)[:, chosen]
+            is_binary = net.loss == "binary_cross_entropy"
+            answers.append((outputs > 0).reshape(len(weights), -1) if is_binary else outputs.argmax(axis=2))
+        return np.hstack(answers)
 
     @property
     def _place(self) -> dict[str, Any]:
@@ -146,7 +177,7 @@ class Experiment:
         """`(models, books, seeds)`."""
         return np.stack([self._loss(weights, tail) for tail in self.tails.books], axis=1)
 
-    def _merge(self, alone: Array, rule: dict[str, Any]) -> Array:
+    def _merge(self, alone: Array, steps_taken: Array, rule: dict[str, Any]) -> Array:
         reader = self.reader
         needs: dict[str, Any] = {}
         books, threads = reader.shelf.books, reader.settings["threads"]
@@ -161,13 +192,12 @@ class Experiment:
                 )
             }
         elif rule.get("method") == "second_order":
-            steps = [reader.epochs * -(-size // reader.settings["batch_size"]) for size in reader.shelf.sizes]
             needs = {
                 "net": reader.net,
                 "weights": self.start,
                 "books": books,
                 "lr": reader.settings["optimizer"].lr,
-                "steps": steps,
+                "steps": steps_taken.T,
                 "threads": threads,
             }
         return merge(alone.swapaxes(0, 1), **needs | for_books(rule, len(books)))

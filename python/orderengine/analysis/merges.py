@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 
 from .. import _convert, orders
 from .._convert import Array
-from .._network import MLP
+from .._network import AnyNetwork
 from .._queries import evaluate, hvp
 from .arguments import one_for_each, one_number, run_weights
 from .geometry import distance, length, ratio
+from .scoring import require_scored
 from .shelf import AnyBook, Books, Shelf, as_book
 from .sums import average, dot, total
 
@@ -39,7 +40,7 @@ def merge(deltas: ArrayLike, method: str = "sum", *, scale: ArrayLike = 1.0, **o
         second_order: Corrects the sum towards reading the books in `order=`, by default as given, under plain SGD. It
             needs `net=`, the starting `weights=`, `books=`, `lr=` and each book's `steps=`. Book b turns what was read
             before it, D, into delta_b + (1 - lr steps H_b / k)^k D. H_b is taken halfway along delta_b, and k is
-            `substeps=1`.
+            `substeps=1`. `steps` may be `(..., books)` too.
     """
     if method not in _METHODS:
         raise ValueError(f"method is {method!r}, but must be one of {', '.join(map(repr, _METHODS))}")
@@ -150,7 +151,7 @@ def _adasum(deltas: Array) -> Array:
 
 def _second_order(
     deltas: Array,
-    net: MLP,
+    net: AnyNetwork,
     weights: ArrayLike,
     books: Books,
     lr: ArrayLike,
@@ -165,8 +166,13 @@ def _second_order(
     first, *later = sequence = range(count) if order is None else _convert.integers(order, "order")
     if sorted(sequence) != list(range(count)):
         raise ValueError(f"order is {order}, but must name each of the {count} books once")
-    times = one_for_each(lr, "lr", count, "books") * one_for_each(steps, "steps", count, "books").astype(np.float64)
+    for name, book_data in zip(shelf.names, shelf.books, strict=True):
+        require_scored(net, book_data, f"books[{name!r}]")
+    taken = _convert.numbers(steps, "steps")
+    taken = taken if taken.shape == (*leading, count) else one_for_each(taken, "steps", count, "books")
+    times = one_for_each(lr, "lr", count, "books") * taken.reshape(-1, count).astype(np.float64)
     times /= _convert.integer(substeps, "substeps", 1)
+    times = times.astype(np.result_type(times[0, 0], deltas))  # as one number multiplies: NumPy 1 keeps float32
     start, wanted = _convert.numbers(weights, "weights"), (*leading, params)
     start = start[0] if start.shape == (1, params) else start
     if start.shape[-1:] != (params,) or not _broadcasts(start.shape, wanted):
@@ -176,7 +182,7 @@ def _second_order(
     for book in later:
         for _ in range(substeps):
             bent = hvp(net, start + rows[:, book] / 2, shelf.books[book], merged, dtype=deltas.dtype, threads=threads)
-            merged = merged - times[book] * bent
+            merged = merged - times[:, book, np.newaxis] * bent
         merged = merged + rows[:, book]
     return merged.reshape(*leading, params)
 
@@ -193,7 +199,7 @@ _METHODS: dict[str, Callable[..., Array]] = {
 
 
 def score_merge(
-    net: MLP, weights: ArrayLike, merged: ArrayLike, sequential: ArrayLike, data: AnyBook
+    net: AnyNetwork, weights: ArrayLike, merged: ArrayLike, sequential: ArrayLike, data: AnyBook
 ) -> xarray.Dataset:
     """A merged delta against the delta of the true sequential run, both from `weights`: in weights, and in loss."""
     import xarray  # noqa: PLC0415
@@ -201,6 +207,7 @@ def score_merge(
     start, ours, truth = run_weights(net, weights=weights, merged=merged, sequential=sequential)
     gap = np.broadcast_to(distance(ours, truth), max(map(len, (start, ours, truth))))
     data = as_book(data, "data")
+    require_scored(net, data, "data")
     loss, sequential_loss = (
         np.broadcast_to(evaluate(net, start + delta, data).loss, gap.shape) for delta in (ours, truth)
     )

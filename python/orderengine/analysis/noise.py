@@ -9,22 +9,30 @@ from numpy.typing import ArrayLike
 
 from .. import _convert, orders
 from .._convert import Array
-from .._network import MLP
+from .._data import Dataset
+from .._network import AnyNetwork
 from .._optimizers import Adam
 from .._queries import gradient
 from .._train import train
+from .dropout import without_dropout
+from .scoring import require_scored, scored_counts
 from .shelf import AnyBook, as_book
 from .sums import dot
 
 
-def fisher(net: MLP, weights: ArrayLike, data: AnyBook, *, threads: int | None = None) -> Array:
-    """`(runs, P)`: the diagonal of the empirical Fisher, the mean over the examples of the squared gradient."""
-    rows, data = _convert.matrix(weights, "weights", "P"), as_book(data, "data")
+def fisher(net: AnyNetwork, weights: ArrayLike, data: AnyBook, *, threads: int | None = None) -> Array:
+    """`(runs, P)`: the diagonal of the empirical Fisher, the mean over the examples of the squared gradient.
+
+    A sequence's loss is the mean over its scored positions, and one with none is left out. Nothing is dropped out.
+    """
+    data = as_book(data, "data")
+    require_scored(net, data, "data")
+    rows = _convert.matrix(weights, "weights", "P")
     dtype = np.float64 if rows.dtype == np.float64 else np.float32
     # At a rate of zero, and with a beta that hardly forgets, Adam's second moment adds up the squares.
     share = 2.0**-53 if dtype is np.float64 else 2.0**-30
     state = train(
-        net,
+        without_dropout(net),
         data,
         orders.sequential(len(data)),
         init=rows,
@@ -33,20 +41,33 @@ def fisher(net: MLP, weights: ArrayLike, data: AnyBook, *, threads: int | None =
         threads=threads,
     ).state
     assert state.second_moment is not None
-    return state.second_moment / (share * len(data))
+    return state.second_moment / (share * int(np.count_nonzero(scored_counts(net, data))))
 
 
-def noise_scale(net: MLP, weights: ArrayLike, data: AnyBook, *, threads: int | None = None) -> Array:
+def noise_scale(net: AnyNetwork, weights: ArrayLike, data: AnyBook, *, threads: int | None = None) -> Array:
     """`(runs,)`: the simple gradient noise scale tr(covariance) / |G|^2 over `data` (McCandlish et al. 2018).
 
-    It estimates the critical batch size, beyond which larger batches hardly save steps.
+    It estimates the critical batch size, beyond which larger batches hardly save steps. That counts examples. As in a
+    step, a sequence weighs by its scored positions: its deviation from G is multiplied by their number over their mean.
     """
     data = as_book(data, "data")
-    mean = gradient(net, weights, data, threads=threads)
-    # Run by run, since NumPy may cut a matrix's rows where its buffer ends.
-    squares = np.array([row.sum(dtype=np.float64) for row in fisher(net, weights, data, threads=threads)])
+    require_scored(net, data, "data")
+    mean, counts = gradient(net, weights, data, threads=threads), scored_counts(net, data)
+
+    def mean_square(part: Dataset) -> Array:
+        # Run by run, since NumPy may cut a matrix's rows where its buffer ends.
+        return np.array([row.sum(dtype=np.float64) for row in fisher(net, weights, part, threads=threads)])
+
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(squares / dot(mean, mean) - 1)
+        if counts.min() == counts.max():
+            return np.asarray(mean_square(data) / dot(mean, mean) - 1)
+        variance = np.zeros(len(mean))
+        for count in np.unique(counts[counts > 0]):
+            alike = Dataset(data.x[counts == count], data.y[counts == count])
+            own_mean = gradient(net, weights, alike, threads=threads)
+            deviation = mean_square(alike) - 2 * dot(own_mean, mean) + dot(mean, mean)
+            variance += len(alike) / len(data) * (count / counts.mean()) ** 2 * deviation
+        return np.asarray(variance / dot(mean, mean))
 
 
 def critical_batch_size(batch_sizes: ArrayLike, steps: ArrayLike) -> float:

@@ -5,23 +5,26 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _convert
-from .._convert import Array
+from .._convert import Array, Seeds
 from .._data import Dataset, matched
-from .._network import MLP
+from .._network import AnyNetwork, dropout_seed_array
 from .._optimizers import SGD, Optimizer
 from .._queries import evaluate
 from .._state import State
 from .._train import train
 from ..orders import Orders, as_orders
 from . import merges
+from .dropout import further_seeds
 from .noise import fisher
 from .readings import require_shared
+from .scoring import require_scored, scored_counts, scored_slots
 from .shelf import AnyBook, as_book
 
 if TYPE_CHECKING:
@@ -29,7 +32,7 @@ if TYPE_CHECKING:
 
 
 def train_parallel(
-    net: MLP,
+    net: AnyNetwork,
     data: AnyBook,
     orders: Orders | ArrayLike,
     *,
@@ -42,6 +45,7 @@ def train_parallel(
     outer: SGD | None = None,
     shares: str = "interleaved",
     batch_size: int = 1,
+    dropout_seeds: Seeds | None = None,
     held_out: AnyBook | None = None,
     compare: bool = True,
     reader_optimizer: Optimizer | None = None,
@@ -59,6 +63,8 @@ def train_parallel(
         merge: A method of `merge`, or a dict of its keywords. `"mean"` alone is FedAvg. `scale` may be one a worker.
         outer: Takes minus the merged delta as its gradient. DiLoCo is `SGD(0.7, 0.9, nesterov=True)`.
         shares: `"interleaved"` deals the steps out in turn; `"contiguous"` gives each worker one stretch.
+        dropout_seeds: As in `train`, for the one reader. From its run's seed each worker gets masks of its own, and
+            new ones whenever its optimizer starts afresh.
         held_out: What the losses are measured on; by default `data`.
         compare: Whether to train the one reader, for `reader_loss` and `excess`.
         reader_optimizer: The one reader's, if it is tuned apart or needs a longer schedule.
@@ -74,6 +80,7 @@ def train_parallel(
         raise TypeError(f"outer must be an SGD without a schedule, got {_convert.describe(outer)}")
     data = as_book(data, "data")
     scored = data if held_out is None else matched(as_book(held_out, "held_out"), data, "held_out")
+    require_scored(net, scored, "data" if held_out is None else "held_out")
     given = {
         name: _convert.numbers(values, name, booleans=False)
         for name, values in (("workers", workers), ("merge_every", merge_every))
@@ -90,13 +97,15 @@ def train_parallel(
 
     slots = as_orders(orders).to_array(batch_size)
     # Without a comparison the reader takes no step, and only checks and broadcasts the starting weights.
-    alone: dict[str, Any] = settings | {"optimizer": reader_optimizer or optimizer}
+    seeds = dropout_seed_array(dropout_seeds)
+    alone: dict[str, Any] = settings | {"optimizer": reader_optimizer or optimizer, "dropout_seeds": seeds}
     reader = train(net, data, slots, init=init, steps=None if compare else (0, 0), **alone).weights
     start = np.broadcast_to(_convert.floats(_convert.matrix(init, "init", "P"), reader.dtype, "init"), reader.shape)
     steps = np.broadcast_to(slots, (len(start), slots.shape[1])).reshape(len(start), -1, batch_size)
+    seeds = None if seeds is None else np.broadcast_to(seeds, len(start))
+    cases = itertools.product(*axes.values())
     weights = np.array(
-        [scheme.run(start, _deal(steps, count, shares), every) for count, every in itertools.product(*axes.values())],
-        reader.dtype,
+        [scheme.run(start, _deal(steps, count, shares), every, seeds) for count, every in cases], reader.dtype
     )
     shape = (*map(len, axes.values()), len(start))
     loss = evaluate(net, weights.reshape(-1, net.n_params), scored, **place).loss.reshape(shape)
@@ -128,32 +137,38 @@ def _deal(steps: Array, workers: int, shares: str) -> Array:
 
 @dataclass(frozen=True)
 class _Scheme:
-    net: MLP
+    net: AnyNetwork
     data: Dataset
     settings: dict[str, Any]
     carries_optimizer: bool
     rule: dict[str, Any]
     outer: SGD | None
 
-    def run(self, weights: Array, steps: Array, merge_every: int) -> Array:
+    def run(self, weights: Array, steps: Array, merge_every: int, dropout_seeds: Array | None) -> Array:
         runs, workers, count, _ = steps.shape
         state: State | None = None
         velocity = np.zeros_like(weights)
         for first in range(0, count, merge_every):
             slots, spread = steps[:, :, first : first + merge_every], np.repeat(weights, workers, axis=0)
             init = replace(state, weights=spread) if state is not None and self.carries_optimizer else spread
-            result = train(
-                self.net, self.data, slots.reshape(runs * workers, -1), init=init, progress=False, **self.settings
-            )
+            restarts = 0 if self.carries_optimizer else first // merge_every
+            numbers = restarts * workers + np.arange(workers)
+            seeds = None if dropout_seeds is None else further_seeds(dropout_seeds[:, np.newaxis], numbers).ravel()
+            order = slots.reshape(runs * workers, -1)
+            result = train(self.net, self.data, order, init=init, dropout_seeds=seeds, progress=False, **self.settings)
             state = result.state
             with np.errstate(over="ignore", invalid="ignore"):
-                step = self._merge(result.deltas.reshape(runs, workers, -1), weights, slots)
+                step = self._merge(result.deltas.reshape(runs, workers, -1), weights, scored_slots(slots, self._counts))
                 if (outer := self.outer) is not None:
                     step = step - outer.weight_decay * weights
                     velocity = outer.momentum * velocity + step
                     step = outer.lr * (step + outer.momentum * velocity if outer.nesterov else velocity)
                 weights = weights + step
         return weights
+
+    @cached_property
+    def _counts(self) -> Array:
+        return scored_counts(self.net, self.data)
 
     def _merge(self, deltas: Array, weights: Array, slots: Array) -> Array:
         needs_data = self.rule.get("method") in ("fisher", "second_order")
@@ -162,7 +177,7 @@ class _Scheme:
         return np.stack([self._merge_one_run(*of_run) for of_run in zip(deltas, weights, slots, strict=True)])
 
     def _merge_one_run(self, deltas: Array, weights: Array, slots: Array) -> Array:
-        """A worker that has read nothing has no say. Some rules look at what each of the others read."""
+        """A worker that has read nothing scored has no say. Some rules look at what each of the others read."""
         has_read = np.asarray((slots >= 0).any(axis=(1, 2)))
         if not has_read.any():
             return np.zeros_like(weights)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _convert, _native
+from .. import _convert, _native, nn
 from .._convert import Array
-from .._network import MLP
+from .._layered import Network
+from .._network import AnyNetwork
 from .._queries import evaluate
 from .arguments import run_weights
+from .scoring import require_scored
 from .shelf import AnyBook, as_book
 from .sums import exact_product
 
@@ -42,33 +45,46 @@ def pairwise_distances(weights: ArrayLike, *, memory: int = 1 << 28) -> Array:
     return result
 
 
-def align(net: MLP, weights: ArrayLike, to: ArrayLike) -> Array:
+def align(net: AnyNetwork, weights: ArrayLike, to: ArrayLike) -> Array:
     """`(runs, P)`: the same networks, with their hidden units reordered to lie as near to `to` as can be found.
 
     This is weight matching (Ainsworth et al. 2023): each layer's assignment is solved in turn until none changes.
+    It takes a chain of linear layers, activations and dropout, which may begin with a flattened embedding.
     """
     rows, targets = np.broadcast_arrays(*run_weights(net, weights=weights, to=to))
-    aligned = rows.copy()
+    aligned, neighbours = rows.copy(), list(itertools.pairwise(_linear_chain(net)))
     for row, target in zip(aligned, targets, strict=True):
         if not (np.isfinite(row).all() and np.isfinite(target).all()):
             continue
         for _ in range(_MOST_SWEEPS):
-            changes = [
-                _match_layer(net.unflatten(row), net.unflatten(target), layer) for layer in range(len(net.widths) - 2)
-            ]
+            changes = [_match_units(net.unflatten(row), net.unflatten(target), *pair) for pair in neighbours]
             if not any(changes):
                 break
     return aligned
 
 
-def _match_layer(ours: dict[str, Array], theirs: dict[str, Array], layer: int) -> bool:
+def _linear_chain(net: AnyNetwork) -> list[str]:
+    """The names of the linear layers, if the units between each and the next can be reordered freely."""
+    layers = net.layers if isinstance(net, Network) else ()
+    for place, layer in enumerate(layers):
+        reads_tokens = isinstance(layer, nn.Embedding) or (isinstance(layer, nn.Flatten) and place == 1)
+        if not reads_tokens and not isinstance(layer, (nn.Linear, nn.Activation, nn.Dropout)):
+            raise ValueError(
+                f"align matches the units of a chain of linear layers, but layers[{place}] of this "
+                f"{type(net).__name__} is {type(layer).__name__}; runs from the same starting weights need no aligning"
+            )
+    matrices = [name.removesuffix(".weight") for name, shape in net.shapes.items() if len(shape) == 2]
+    return matrices[1:] if net._shape.vocabulary else matrices
+
+
+def _match_units(ours: dict[str, Array], theirs: dict[str, Array], layer: str, next_layer: str) -> bool:
     from scipy.optimize import linear_sum_assignment  # noqa: PLC0415
 
     def by_unit(named: dict[str, Array]) -> list[Array]:
-        bias = named.get(f"layers.{layer}.bias")
+        bias = named.get(f"{layer}.bias")
         return [
-            named[f"layers.{layer}.weight"],
-            named[f"layers.{layer + 1}.weight"].T,
+            named[f"{layer}.weight"],
+            named[f"{next_layer}.weight"].T,
             *([] if bias is None else [bias[:, np.newaxis]]),
         ]
 
@@ -82,7 +98,7 @@ def _match_layer(ours: dict[str, Array], theirs: dict[str, Array], layer: int) -
 
 
 def barrier(
-    net: MLP, first: ArrayLike, second: ArrayLike, data: AnyBook, *, points: int = 11, aligned: bool = False
+    net: AnyNetwork, first: ArrayLike, second: ArrayLike, data: AnyBook, *, points: int = 11, aligned: bool = False
 ) -> xarray.Dataset:
     """The `loss` along the line between pairs of runs, and the `barrier`: its highest rise above its own chord.
 
@@ -92,6 +108,7 @@ def barrier(
 
     start, end = run_weights(net, first=first, second=second)
     end, data = align(net, end, start) if aligned else end, as_book(data, "data")
+    require_scored(net, data, "data")
     fractions = np.linspace(0, 1, _convert.integer(points, "points", 3))
     loss = np.stack(
         [evaluate(net, (1 - share) * start + share * end, data).loss for share in fractions.tolist()], axis=1

@@ -13,11 +13,12 @@ import numpy as np
 
 from .. import _convert, orders
 from .._convert import Array
-from .._network import MLP
+from .._network import AnyNetwork
 from .._optimizers import Optimizer
 from .._result import Result
 from .._state import State
 from .._train import train
+from .dropout import further_seeds
 from .shelf import Shelf
 
 Reading: TypeAlias = tuple[int, ...]  # book numbers, in turn
@@ -78,17 +79,30 @@ def prefix_tree(readings: Sequence[Reading]) -> list[Level]:
 
 @dataclass(frozen=True)
 class Reached:
-    """Where some prefixes have led: `(prefixes, seeds, P)` weights, and what `train` goes on from."""
+    """Where some prefixes of one length have led.
+
+    Attributes:
+        weights: `(prefixes, seeds, P)`.
+        init: What `train` goes on from.
+        steps_taken: `(prefixes, seeds)`: the non-empty steps since the optimizer was fresh.
+        dropout_seeds: `(seeds,)`, for whichever book comes next.
+    """
 
     weights: Array
     init: State | Array
+    steps_taken: Array
+    dropout_seeds: Array
+
+    @classmethod
+    def nothing_read(cls, start: Array, dropout_seeds: Array) -> Reached:
+        return cls(start[np.newaxis], start, np.zeros((1, len(start)), np.int64), dropout_seeds)
 
 
 @dataclass(frozen=True)
 class Reader:
     """How books are read. `settings` are keywords of `train`."""
 
-    net: MLP
+    net: AnyNetwork
     shelf: Shelf
     epochs: int
     carries_optimizer: bool
@@ -100,18 +114,20 @@ class Reader:
         rows = np.add.outer(parents * len(seeds), np.arange(len(seeds))).ravel()
         sequence = np.repeat(books, len(seeds))[:, np.newaxis]
         order = orders.blocks(self.shelf.sizes, sequence, epochs=self.epochs, seeds=np.tile(seeds, len(books)))
-        state = self._train(order, reached.init[rows], len(books)).state
-        weights = state.weights.reshape(len(books), len(seeds), -1)
-        return Reached(weights, state if self.carries_optimizer else state.weights)
+        state = self._train(order, reached.init[rows], np.tile(reached.dropout_seeds, len(books)), len(books)).state
+        weights, steps = state.weights.reshape(len(books), len(seeds), -1), state.steps_taken.reshape(len(books), -1)
+        if self.carries_optimizer:
+            return Reached(weights, state, steps, reached.dropout_seeds)
+        return Reached(weights, state.weights, steps, further_seeds(reached.dropout_seeds, 1))
 
     def read(self, levels: Sequence[Level], start: Array, seeds: Array) -> Iterator[Reached]:
-        reached = Reached(start[np.newaxis], start)
+        reached = Reached.nothing_read(start, seeds)
         for level in levels:
             reached = self.read_on(reached, level.parents, level.books, seeds)
             yield reached
 
-    def read_as_given(self, start: Array, seeds: Array) -> Array:
-        reached = Reached(start[np.newaxis], start)
+    def read_as_given(self, start: Array, seeds: Array, dropout_seeds: Array) -> Array:
+        reached = Reached.nothing_read(start, dropout_seeds)
         for book in range(len(self.shelf)):
             reached = self.read_on(reached, np.array([0]), np.array([book]), seeds)
         return np.asarray(reached.weights[0])
@@ -120,21 +136,28 @@ class Reader:
         """An optimizer that isn't carried starts afresh as often as in the other arms."""
         order = orders.shuffled(sum(self.shelf.sizes), epochs=self.epochs, seeds=seeds)
         if self.carries_optimizer:
-            return self._train(order, start, len(self.shelf)).weights
+            return self._train(order, start, seeds, len(self.shelf)).weights
         batch_size, weights = self.settings["batch_size"], start
         lengths = [orders.sequential(size, epochs=self.epochs).n_steps(batch_size) for size in self.shelf.sizes]
-        for steps in itertools.pairwise(np.minimum(np.cumsum([0, *lengths]), order.n_steps(batch_size))):
-            weights = self._train(order, weights, 1, steps).weights
+        ends = np.minimum(np.cumsum([0, *lengths]), order.n_steps(batch_size))
+        for restarts, steps in enumerate(itertools.pairwise(ends)):
+            weights = self._train(order, weights, further_seeds(seeds, restarts), 1, steps).weights
         return weights
 
     def _train(
-        self, order: orders.Orders, init: State | Array, books: int, steps: tuple[int, int] | None = None
+        self,
+        order: orders.Orders,
+        init: State | Array,
+        dropout_seeds: Array,
+        books: int,
+        steps: tuple[int, int] | None = None,
     ) -> Result:
         return train(
             self.net,
             self.shelf.data,
             order,
             init=init,
+            dropout_seeds=dropout_seeds,
             steps=steps,
             progress=self.next_progress(books),
             **self.settings,

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from .. import _columns, _convert, _native
 from .._convert import Array
 from .._data import Dataset, data_handle, joined, matched
-from .._network import MLP, network_handle
+from .._network import AnyNetwork, network_handle
+from .scoring import require_scored
 
 AnyBook: TypeAlias = Dataset | tuple[ArrayLike, ArrayLike]
 Books: TypeAlias = Sequence[AnyBook] | Mapping[str, AnyBook]
@@ -74,12 +75,17 @@ class Shelf:
     def __len__(self) -> int:
         return len(self.books)
 
-    def require_fit(self, net: MLP, weights: Array, argument: str) -> None:
+    def require_fit(self, net: AnyNetwork, weights: Array, argument: str) -> None:
         for name, book in zip(self.names, self.books, strict=True):
             try:
                 _native.check_query(network_handle(net), weights, data_handle(book), True)
             except ValueError as error:
                 raise ValueError(f"{argument}[{name!r}]: {error}") from None
+            require_scored(net, book, f"{argument}[{name!r}]")
+
+    def has_classes(self, net: AnyNetwork, weights: Array) -> bool:
+        """Whether the network's answers can be right or wrong, as opposed to near or far."""
+        return _native.check_query(network_handle(net), weights, data_handle(self.books[0]), True)
 
     @cached_property
     def data(self) -> Dataset:

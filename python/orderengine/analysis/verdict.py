@@ -27,7 +27,7 @@ class Measurements:
 
     Attributes:
         book_loss: `(books, seeds)` held-out loss of `before`, `AB`, `BA`, `mixed`, `sum` and `mean`.
-        distance: From AB's weights to those of BA (`order`) and of the `rounding` and `reshuffle` controls.
+        distance: From AB's weights to those of BA (`order`) and of each control.
         delta_norm: The length of AB's delta.
     """
 
@@ -60,7 +60,7 @@ class Verdict:
 
     Attributes:
         learned: Whether the mixed runs ended below their starting loss. If not, nothing is decided.
-        order: The order distance as a multiple of the larger control: `matters`, `negligible` or `undecided`.
+        order: The order distance as a multiple of the largest control: `matters`, `negligible` or `undecided`.
         against_sequential: The loss of `sum`, `mean` and `mixed` minus the mean of AB's and BA's: `worse`, `better`,
             `same` or `undecided`.
     """
@@ -74,7 +74,8 @@ def judge(measured: Measurements) -> Verdict:
     """An answer needs a whole interval on one side of its margin, and no diverged run."""
     loss, distance = measured.loss, measured.distance
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = estimate(distance["order"] / np.maximum(distance["rounding"], distance["reshuffle"]), lowest=0)
+        largest_control = np.max([values for name, values in distance.items() if name != "order"], axis=0)
+        ratio = estimate(distance["order"] / largest_control, lowest=0)
         sequential = (loss["AB"] + loss["BA"]) / 2
         gaps = {arm: estimate(loss[arm] - sequential) for arm in ("sum", "mean", "mixed")}
         change = estimate(loss["mixed"] - loss["before"]).mean

@@ -51,7 +51,7 @@ def _run(argv: Sequence[str] | None) -> str:
 
 def _parser() -> Parser:
     parser = Parser(
-        prog="orderengine", description="Train many dense networks at once, each on its own ordering of the data."
+        prog="orderengine", description="Train many networks at once, each on its own ordering of the data."
     )
     parser.add_argument("--version", action="version", version=f"orderengine {__version__}")
     commands = parser.add_subparsers(title="commands", required=True)

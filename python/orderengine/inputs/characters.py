@@ -54,38 +54,75 @@ class CharacterTask:
         return self.book_size - CONTEXT
 
 
-def characters_needed(most_steps: int) -> int:
-    """How much of a book's end `character_task` may use."""
-    return most_steps * BATCH_SIZE + MOST_HELD_OUT
+@dataclass(frozen=True)
+class Excerpts:
+    """Each book's tail, which is held out, and the stretch before it. Both are equally long in every book.
+
+    Attributes:
+        tokens: `(books, trained + held_out)`.
+        alphabet: The characters of tokens 1, 2 and so on.
+    """
+
+    tokens: NDArray[np.uint16]
+    trained: int
+    held_out: int
+    alphabet: str
+
+    @classmethod
+    def of(cls, books: Sequence[Book], most_steps: int, a_step: int, gap: int = 0) -> Excerpts:
+        """The stretch and a `gap` after it fill whole steps, of `a_step` characters each."""
+        shortest = min(books, key=lambda book: book.length)
+        if shortest.length < SHORTEST_BOOK:
+            raise BookError(
+                f"'{shortest.name}' is too short to split into training and held-out text: "
+                f"it has {shortest.length} of the {SHORTEST_BOOK} characters needed"
+            )
+        held = min(shortest.length // 10, MOST_HELD_OUT)
+        available = min(len(book.ending) for book in books) - held
+        trained = min(available // a_step, most_steps) * a_step - gap
+        text = np.stack([code_points(book.ending[-(trained + held) :]) for book in books])
+        alphabet = choose_alphabet(text[:, :trained])
+        return cls(to_tokens(text, alphabet), trained, held, "".join(map(chr, alphabet)))
+
+    @property
+    def vocabulary(self) -> int:
+        return len(self.alphabet) + 1
+
+    @property
+    def rare_shares(self) -> tuple[float, ...]:
+        return tuple((self.tokens == _OTHER).mean(axis=1).tolist())
+
+    def sequences(self, context: int) -> list[Dataset]:
+        """Each stretch in pieces that don't overlap, so that every character is a label once."""
+        texts = np.pad(self.tokens[:, : self.trained], ((0, 0), (1, 0)), constant_values=_OTHER)
+        return [Dataset(text[:-1].reshape(-1, context), text[1:].reshape(-1, context)) for text in texts]
+
+    def held_out_sequences(self, context: int, least_seen: int) -> list[Dataset]:
+        """Windows that score each character of a tail once, and only after at least `least_seen` others."""
+        stride, end = context - least_seen + 1, self.tokens.shape[1]
+        places = np.add.outer(np.arange(end, self.trained, -stride)[::-1], np.arange(-context, 0))
+        is_scored = (places >= self.trained) & (np.arange(context) >= least_seen - 1)
+        return [Dataset(row[places - 1], np.where(is_scored, row[places].astype(np.int16), -1)) for row in self.tokens]
+
+
+def characters_needed(most_steps: int, a_step: int = BATCH_SIZE) -> int:
+    """How much of a book's end `Excerpts` may use."""
+    return most_steps * a_step + MOST_HELD_OUT
 
 
 def character_task(books: Sequence[Book], most_steps: int) -> CharacterTask:
-    """Holds out each book's tail, and trains on the stretch before it. Both are equally long in every book."""
-    shortest = min(books, key=lambda book: book.length)
-    if shortest.length < SHORTEST_BOOK:
-        raise BookError(
-            f"'{shortest.name}' is too short to split into training and held-out text: "
-            f"it has {shortest.length} of the {SHORTEST_BOOK} characters needed"
-        )
-    held = min(shortest.length // 10, MOST_HELD_OUT)
-    available = min(len(book.ending) for book in books) - held
-    book_size = min(available // BATCH_SIZE, most_steps) * BATCH_SIZE
-    trained = book_size - CONTEXT
-
-    excerpts = np.stack([code_points(book.ending[-(trained + held) :]) for book in books])
-    alphabet = choose_alphabet(excerpts[:, :trained])
-    tokens = to_tokens(excerpts, alphabet)
-
+    """The dense model, with a window of each book's excerpt for every character."""
     # A gap as long as the context keeps any window from seeing two books.
+    excerpts = Excerpts.of(books, most_steps, BATCH_SIZE, gap=CONTEXT)
+    tokens, trained, vocabulary = excerpts.tokens, excerpts.trained, excerpts.vocabulary
     with_gaps = np.pad(tokens[:, :trained], ((0, 0), (0, CONTEXT)), constant_values=_OTHER)
-    vocabulary = len(alphabet) + 1
     return CharacterTask(
         net=MLP([CONTEXT * EMBEDDING, *HIDDEN, vocabulary], activation="tanh", embedding=(vocabulary, EMBEDDING)),
         data=windows(np.pad(with_gaps.ravel(), (CONTEXT, 0), constant_values=_OTHER)),
-        book_size=book_size,
+        book_size=trained + CONTEXT,
         held_out=tuple(windows(row[trained - CONTEXT :]) for row in tokens),
-        alphabet="".join(map(chr, alphabet)),
-        rare_shares=tuple((tokens == _OTHER).mean(axis=1).tolist()),
+        alphabet=excerpts.alphabet,
+        rare_shares=excerpts.rare_shares,
     )
 
 

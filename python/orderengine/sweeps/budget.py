@@ -65,7 +65,7 @@ def divide(job: Job, memory: int | str | None, shard_runs: int | None, workers: 
     else:
         if job.place["backend"] in ("cuda", "triton") or (job.place["backend"] == "auto" and _has_gpu()):
             threads = _THREADS_A_GPU
-        dearest = max(map(problem.operations, problem.batch_sizes))
+        dearest = max(problem.operations(job.data, size) for size in problem.batch_sizes)
         most = threads * max(_FEWEST_RUNS_A_THREAD, _OPERATIONS_A_THREAD // dearest)
         if workers:
             most = min(most, ceil_div(Grid(problem.shape, ()).runs, _SHARDS_A_WORKER * workers))

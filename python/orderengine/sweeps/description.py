@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from .._convert import Array
 from .._data import Dataset
-from .._network import MLP
+from .._layered import as_plain_data, from_plain_data
 from .._order_parts import Kind, Part, Shuffle
 from ..orders import Orders
 from .problem import Problem
@@ -20,6 +21,7 @@ _HASHED_VALUES = 2**20
 _SHOWN_VALUES = 8
 _ORDER_ARRAYS = ("indices", "sizes", "sequence", "padded_as", "seeds")
 _ORDER_NUMBERS = ("block_length", "epochs", "first_epoch", "draws")
+_DEFAULTS = {"init_scheme": "pytorch"}  # left out of a description, so that older stores keep their fingerprints
 
 
 def describe_array(array: Array, dtype: str | None = None) -> list[Any] | str:
@@ -42,7 +44,7 @@ def describe_data(data: Dataset | None) -> dict[str, Any] | None:
 
 def describe_problem(problem: Problem) -> dict[str, Any]:
     return {
-        "net": problem.net.__getstate__(),
+        "net": as_plain_data(problem.net),
         "orders": {str(number): _describe_part(part) for number, part in enumerate(problem.orders._parts)},
         "optimizer": problem.optimizer,
         "nesterov": problem.nesterov,
@@ -50,7 +52,11 @@ def describe_problem(problem: Problem) -> dict[str, Any]:
         "settings": {name: describe_array(values) for name, values in problem.settings.items()},
         "dtype": problem.dtype,
         "records": problem.records,
-    }
+    } | ({} if problem.init_scheme == _DEFAULTS["init_scheme"] else {"init_scheme": problem.init_scheme})
+
+
+def with_defaults(description: dict[str, Any]) -> dict[str, Any]:
+    return _DEFAULTS | description
 
 
 def _describe_part(part: Part) -> dict[str, Any]:
@@ -75,7 +81,7 @@ def rebuild(description: dict[str, Any], read: Callable[[str], Array]) -> Proble
         fields |= {name: read(f"problem/orders_{number}_{name}") for name in _ORDER_ARRAYS if name in part}
         parts.append(Part(Kind[part["kind"].upper()], shuffle=Shuffle[part["shuffle"].upper()])._replace(**fields))
     return Problem(
-        MLP(**description["net"]),
+        from_plain_data(description["net"]),
         Orders(tuple(parts)),
         description["optimizer"],
         description["nesterov"],
@@ -83,6 +89,7 @@ def rebuild(description: dict[str, Any], read: Callable[[str], Array]) -> Proble
         {name: np.atleast_1d(read(name)) for name in description["settings"]},
         description["dtype"],
         description["records"],
+        with_defaults(description)["init_scheme"],
     )
 
 
@@ -103,5 +110,8 @@ def _differences(stored: Any, given: Any, path: str) -> Iterator[str]:
     if isinstance(stored, dict) and isinstance(given, dict):
         for key in stored | given:
             yield from _differences(stored.get(key), given.get(key), f"{path}.{key}")
+    elif path.endswith(".layers") and isinstance(stored, list) and isinstance(given, list):
+        for place, (there, here) in enumerate(itertools.zip_longest(stored, given)):
+            yield from _differences(there, here, f"{path}[{place}]")
     elif stored != given:
         yield f"{path[1:]} is {json.dumps(stored)} there, but {json.dumps(given)} here"

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .._convert import Seeds
 from .._data import Dataset
-from .._network import MLP
+from .._network import AnyNetwork
 from .._optimizers import Optimizer
 from ..orders import Orders
 from . import budget
@@ -43,11 +43,12 @@ class Estimate:
 
 
 def estimate(
-    net: MLP,
+    net: AnyNetwork,
     data: Dataset,
     orders: Orders | ArrayLike,
     *,
     init_seeds: Seeds = 0,
+    init_scheme: str = "pytorch",
     optimizer: Optimizer,
     batch_size: ArrayLike = 1,
     held_out: Dataset | None = None,
@@ -61,7 +62,7 @@ def estimate(
     shard_runs: int | None = None,
 ) -> Estimate:
     """Check the arguments of `sweep`, and say what it would cost. Nothing is written."""
-    problem = net, orders, init_seeds, optimizer, batch_size, dtype
+    problem = net, orders, init_seeds, init_scheme, optimizer, batch_size, dtype
     place = {"backend": backend, "precision": precision, "threads": threads, "device": device}
     job = Job.of(data, held_out, keep, *problem, here=True, **place)
     grid = budget.divide(job, memory, shard_runs)

@@ -13,6 +13,7 @@ from zarr.codecs import ZstdCodec
 from zarr.storage import MemoryStore
 
 from .._convert import Array
+from .._network import MLP
 from .._state import ARITHMETIC_VERSION
 from . import description, layout
 from .files import Files, Memory
@@ -24,7 +25,7 @@ from .location import Location
 Record: TypeAlias = dict[str, Any]
 
 FORMAT = "orderengine sweep"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSIONS = ("format", "format_version", "arithmetic_version", "fingerprint")
 ROOT = "zarr.json"
 CREATED = f"{FINISHED}/{ROOT}"  # written last of the metadata
@@ -44,10 +45,15 @@ def _constant_variable(dims: tuple[str, ...], values: Array) -> Variable:
     return Variable(dims, values.shape, (*rows, *row), values.dtype.name)
 
 
+def _format_version(job: Job) -> int:
+    """The lowest that can hold the sweep, so that every release that could train for it opens it."""
+    return 1 if isinstance(job.problem.net, MLP) and "init_scheme" not in job.description else 2
+
+
 def documents(job: Job, grid: Grid, found: Mapping[str, bytes] | None = None) -> dict[str, bytes]:
     """Every zarr.json, with those `found` as they are. The root's holds the others, so one write settles the layout."""
     fixed, variables, sharded = constants(job), job.variables(grid), job.shard_variables(grid)
-    stamp = FORMAT, FORMAT_VERSION, ARITHMETIC_VERSION, description.fingerprint(job.description)
+    stamp = FORMAT, _format_version(job), ARITHMETIC_VERSION, description.fingerprint(job.description)
     versions: dict[str, Any] = dict(zip(VERSIONS, stamp, strict=True))
     record = {
         "description": description.as_json(job.description),
@@ -158,7 +164,8 @@ def check_arithmetic(record: Record, location: Location) -> None:
 
 def check_same(record: Record, location: Location, job: Job) -> None:
     check_arithmetic(record, location)
-    if found := description.differences(json.loads(record["description"]), job.description):
+    stored, given = map(description.with_defaults, (json.loads(record["description"]), job.description))
+    if found := description.differences(stored, given):
         raise ValueError(f"{location} holds another sweep: {found}; restore that, or choose another folder")
 
 

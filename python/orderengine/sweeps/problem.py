@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from .. import _convert, _native
 from .._convert import Array, Seeds
 from .._data import Dataset, data_handle
-from .._network import MLP, network_handle
+from .._network import AnyNetwork, network_handle
 from .._optimizers import SGD, Adam, AdamW, Optimizer, checked_optimizer, optimizer_handle
 from .._result import Result
 from .._train import train
@@ -34,9 +33,10 @@ class Problem:
         settings: The values of each setting, in the order of `AXES`. Those with more than one are the sweep's axes.
             The values of `schedule` and `order` are row numbers.
         records: The number of intervals over which the loss is recorded.
+        init_scheme: That of `net.init`.
     """
 
-    net: MLP
+    net: AnyNetwork
     orders: Orders
     optimizer: str
     nesterov: bool
@@ -44,19 +44,22 @@ class Problem:
     settings: dict[str, Array]
     dtype: str
     records: int
+    init_scheme: str
 
     @classmethod
     def of(
         cls,
         records: int,
-        net: MLP,
+        net: AnyNetwork,
         orders: Orders | ArrayLike,
         init_seeds: Seeds,
+        init_scheme: str,
         optimizer: Optimizer,
         batch_size: ArrayLike,
         dtype: DTypeLike,
     ) -> Problem:
         network_handle(net)
+        _convert.instance(init_scheme, str, "init_scheme", "a name such as 'gpt2'")
         orders = _on_host(as_orders(orders))
         given = checked_optimizer(optimizer).__getstate__()
         if "betas" in given:
@@ -79,7 +82,7 @@ class Problem:
             raise ValueError("orders has no steps, but a sweep needs at least one")
         kind = next(name for name, kind in reversed(OPTIMIZERS.items()) if isinstance(optimizer, kind))
         nesterov, type_name = given.get("nesterov", False), _convert.float_type(dtype).name
-        return cls(net, orders, kind, nesterov, schedules, settings, type_name, min(records, steps))
+        return cls(net, orders, kind, nesterov, schedules, settings, type_name, min(records, steps), init_scheme)
 
     @cached_property
     def axes(self) -> tuple[str, ...]:
@@ -152,7 +155,7 @@ class Problem:
         batch_size = int(values["batch_size"][0])
         steps = min(self.orders.n_steps(batch_size), most_steps or 2**62)
         seeds, rows = np.unique(values["seed"], return_inverse=True)
-        init = self.net.init(seeds)
+        init = self.net.init(seeds, self.init_scheme)
         orders = self.orders
         if "order" in self.axes:
             orders = Orders(tuple(part.select(values["order"]) for part in orders._parts))
@@ -163,6 +166,7 @@ class Problem:
             init=init[rows] if "seed" in self.axes else init,
             optimizer=self._optimizer(values),
             batch_size=batch_size,
+            dropout_seeds=values["seed"],
             dtype=self.dtype,
             steps=(0, steps),
             record_at=self.record_steps(steps),
@@ -179,14 +183,15 @@ class Problem:
             keywords["schedule"] = self.schedules[values["schedule"]]
         return OPTIMIZERS[self.optimizer](**keywords)
 
-    def operations(self, batch_size: int) -> int:
-        """Roughly what a run costs."""
-        return (
-            6
-            * sum(a * b for a, b in itertools.pairwise(self.net.widths))
-            * self.orders.n_steps(batch_size)
-            * batch_size
-        )
+    def operations(self, data: Dataset, batch_size: int) -> int:
+        """Roughly what a run costs: six operations for each use of a weight."""
+        shape = self.net._shape
+        sizes = [rows * columns for _, rows, columns in shape.tensors]
+        if shape.beyond_mlp is None:
+            an_example = sum(sizes[1:] if shape.vocabulary else sizes)  # an embedding is only looked up
+        else:
+            an_example = self.net.n_params * (data.x.shape[1] if shape.vocabulary else 1)  # at each position
+        return 6 * an_example * self.orders.n_steps(batch_size) * batch_size
 
 
 def _on_host(orders: Orders) -> Orders:

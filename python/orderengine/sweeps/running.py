@@ -14,7 +14,7 @@ from .._convert import Seeds
 from .._data import Dataset
 from .._execution import Execution, Progress
 from .._extras import require
-from .._network import MLP
+from .._network import AnyNetwork
 from .._optimizers import Optimizer
 from ..orders import Orders
 from . import budget
@@ -31,11 +31,12 @@ if TYPE_CHECKING:
 
 
 def sweep(
-    net: MLP,
+    net: AnyNetwork,
     data: Dataset,
     orders: Orders | ArrayLike,
     *,
     init_seeds: Seeds = 0,
+    init_scheme: str = "pytorch",
     optimizer: Optimizer,
     batch_size: ArrayLike = 1,
     held_out: Dataset | None = None,
@@ -58,7 +59,7 @@ def sweep(
 
     Args:
         orders: Its runs make the axis `order`.
-        init_seeds: The axis `seed`, whose weights are `net.init(seed)`.
+        init_seeds: The axis `seed`, whose weights are `net.init(seed, init_scheme)`. It is a run's dropout seed too.
         optimizer: Each array in it is an axis: `lr`, `momentum`, `beta1`, `beta2`, `eps`, `weight_decay`, and
             `schedule` for the rows of a matrix.
         batch_size: One, or a list for the axis `batch_size`.
@@ -80,7 +81,7 @@ def sweep(
         from . import cluster  # noqa: PLC0415
 
         workers, threads = cluster.count_threads(client), 1 if threads is None else threads
-    problem = net, orders, init_seeds, optimizer, batch_size, dtype
+    problem = net, orders, init_seeds, init_scheme, optimizer, batch_size, dtype
     place = {"backend": backend, "precision": precision, "threads": threads, "device": device}
     job = Job.of(data, held_out, keep, *problem, here=client is None, **place)
     grid = budget.divide(job, memory, shard_runs, workers)

@@ -15,7 +15,7 @@ from ...inputs.books import Book, read_book
 from ...inputs.sample_books import sample_books
 from ..arguments import UsageError, count_up_to, learning_rate, text_encoding
 from ..info import engine_info
-from . import dense, llm, plot
+from . import dense, llm, plot, transformer
 from .report import Report
 from .table import as_table
 
@@ -25,28 +25,31 @@ SUMMARY = "test whether the order of books matters, and whether their deltas add
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("books", nargs="*", metavar="BOOK", help="two or more text files; without any, two built-in books are used")
-    add(
+    learner = parser.add_mutually_exclusive_group()
+    learner.add_argument("--net", choices=("dense", "transformer"), help="the character model (default: dense)")
+    learner.add_argument(
         "--model",
         metavar="NAME_OR_FOLDER",
         help="train this pretrained causal language model, not small character models (needs the extra llm)",
     )
     add("--seeds", type=count_up_to(1000), metavar="N", help=f"repeats of the experiment {_default('seeds')}")
     add("--steps", type=count_up_to(1_000_000), metavar="N", help=f"at most so many steps a book {_default('steps')}")
-    add("--lr", type=learning_rate, metavar="RATE", help=f"SGD's learning rate {_default('lr')}")
+    add("--lr", type=learning_rate, metavar="RATE", help=f"the learning rate {_default('lr')}")
     add("--threads", type=count_up_to(2**16), metavar="N", help="at most so many threads (default: every core)")
     add("--encoding", type=text_encoding, metavar="E", help="the encoding of all files (default: detected)")
     add("--plot", type=Path, metavar="FILE", help=f"draw the result in a {plot.FORMAT_NAMES} file")
 
 
 def _default(flag: str) -> str:
-    return f"(default: {dense.DEFAULTS[flag]}, or {llm.DEFAULTS[flag]} with --model)"
+    others = f"{transformer.DEFAULTS[flag]} with --net transformer, {llm.DEFAULTS[flag]} with --model"
+    return f"(default: {dense.DEFAULTS[flag]}; {others})"
 
 
 def run(arguments: argparse.Namespace) -> str:
     engine = engine_info()
     if arguments.plot is not None:
         plot.check_destination(arguments.plot)
-    kind = dense if arguments.model is None else llm
+    kind = llm if arguments.model is not None else transformer if arguments.net == "transformer" else dense
     for flag, default in kind.DEFAULTS.items():
         if getattr(arguments, flag) is None:
             setattr(arguments, flag, default)

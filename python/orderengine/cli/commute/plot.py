@@ -66,6 +66,8 @@ def _draw(report: Report) -> Figure:
     legend_title = f"{counted(report.setup.steps, 'step')} a book; {spread}"
     if report.setup.model:
         legend_title = f"{drawable(report.setup.model['name'])}; {legend_title}"
+    elif report.setup.transformer:
+        legend_title = f"transformer; {legend_title}"
     figure.legend(loc="outside lower center", ncols=3, frameon=False, title=legend_title)
     return figure
 

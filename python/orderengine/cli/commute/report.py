@@ -85,6 +85,7 @@ class Report:
         estimates = {"loss": self.loss, "distance": self.distance}
         samples = {"loss": self.measured.loss, "distance": self.measured.distance}
         findings = {"order": self.verdict.order, **self.verdict.against_sequential}
+        training = {"optimizer": setup.optimizer, "n_params": setup.n_params}
         return {
             **{group: _field(values, "mean") for group, values in estimates.items()},
             "intervals": {group: _field(values, "interval") for group, values in estimates.items()},
@@ -125,6 +126,7 @@ class Report:
             },
             "engine": {key: engine[key] for key in ("version", "arithmetic_version", "isa")},
             **({"model": setup.model} if setup.model else {}),
+            **({"transformer": setup.transformer | training} if setup.transformer else {}),
         }
 
 

@@ -15,8 +15,9 @@ class Setup:
         trained: The units read.
         held_out: The units scored.
         rare_shares: For each book, the share of units that are read as one symbol.
-        widths: A dense network's. None for a language model.
-        model: A language model's facts, for the JSON. None for a dense network.
+        widths: A dense network's. None for others.
+        model: A language model's facts, for the JSON. None for the engine's own networks.
+        transformer: The arguments of a `Transformer`, and its `init_scheme`. None for others.
     """
 
     unit: str
@@ -32,3 +33,5 @@ class Setup:
     n_params: int
     widths: tuple[int, ...] | None = None
     model: dict[str, Any] | None = None
+    transformer: dict[str, Any] | None = None
+    optimizer: str = "SGD"

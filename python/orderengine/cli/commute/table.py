@@ -34,6 +34,10 @@ def as_table(report: Report) -> str:
 def _setup(report: Report) -> list[str]:
     setup = report.setup
     lines = [f"Model: {setup.model['name']}"] if setup.model else []
+    if sizes := setup.transformer:
+        lines.append(
+            "Model: a transformer of {layers} layers, dim {dim}, {heads} heads and context {context}".format(**sizes)
+        )
     for (letter, book), rare_share in zip(report.books.items(), setup.rare_shares, strict=True):
         facts = [f"{book.length:,} characters"]
         if book.encoding_guessed:
@@ -46,5 +50,5 @@ def _setup(report: Report) -> list[str]:
         f"Evened out: each book's last {setup.held_out:,} {setup.unit}s are held out, "
         f"and the {setup.trained:,} before them are read once.",
         f"{counted(report.seeds, 'seed')}, {counted(setup.steps, 'step')} a book, "
-        f"SGD at rate {setup.lr:g}, {setup.n_params:,} weights.",
+        f"{setup.optimizer} at rate {setup.lr:g}, {setup.n_params:,} weights.",
     ]
