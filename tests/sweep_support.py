@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
+from numpy.lib.stride_tricks import sliding_window_view
 
 import orderengine as oe
 from support import assert_same_bits
@@ -11,6 +12,8 @@ NET = oe.MLP([3, 5, 2], activation="square")
 DATA = oe.Dataset((np.arange(60).reshape(20, 3) * 7 % 11 - 5) / 4, np.arange(20) % 2)
 HELD_OUT = oe.Dataset((np.arange(21).reshape(7, 3) * 5 % 13 - 6) / 4, np.arange(7) % 2)
 ORDERS = oe.orders.shuffled(20, epochs=2, seeds=range(11))
+TRANSFORMER = oe.Transformer(5, 3, dim=4, heads=2, layers=1, hidden=4, dropout=0.2, tied=True)
+SEQUENCES = oe.Dataset(*(sliding_window_view(text, 3) for text in (np.arange(12) * 3 % 5, np.arange(12) % 6 - 1)))
 EVERYTHING = {"deltas": True, "projection": 4, "curves": True, "records": 3, "mean_over": "order", "extremes": 3}
 
 
@@ -34,6 +37,21 @@ def arguments(**changes):
 
 def small_sweep(**changes):
     return oe.sweep(**arguments(**changes))
+
+
+def transformer_arguments():
+    """Those of tests/fixtures/sweep-v2.zip. The held-out data scores its last position."""
+    return {
+        "net": TRANSFORMER,
+        "data": SEQUENCES,
+        "orders": oe.orders.shuffled(len(SEQUENCES), seeds=range(3)),
+        "init_seeds": [5, 2],
+        "init_scheme": "gpt2",
+        "optimizer": oe.AdamW(0.01),
+        "batch_size": 2,
+        "held_out": oe.Dataset(SEQUENCES.x, np.arange(len(SEQUENCES)) % 5),
+        "keep": oe.sweeps.Keep(deltas=True, extremes=1, function=largest_change),
+    }
 
 
 def assert_same_results(actual, expected):

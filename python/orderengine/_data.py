@@ -127,8 +127,8 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
     """Data sets end to end, with their columns in the order of the first that names them."""
     x_names, y_names = map(_columns.leading, zip(*(part._names for part in parts), strict=True))
     parts = [_arranged(part, (x_names, y_names), f"parts[{index}]") for index, part in enumerate(parts)]
-    y = _stacked([np.reshape(part.y, (len(part), -1)) for part in parts], "y")
-    whole = Dataset(_stacked([np.asarray(part.x) for part in parts], "x"), y.reshape(-1, *parts[0].y.shape[1:]))
+    y = _stacked([np.asarray(part.y) if part.y.ndim == 2 else np.reshape(part.y, (-1, 1)) for part in parts], "y")
+    whole = Dataset(_stacked([np.asarray(part.x) for part in parts], "x"), y if parts[0].y.ndim == 2 else y[:, 0])
     whole._names = x_names, y_names
     return whole
 

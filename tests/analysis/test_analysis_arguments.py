@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import torch
 
 import orderengine as oe
@@ -54,6 +55,22 @@ def test_tensors_that_track_gradients(name):
     )
 
 
+def as_sparse(values):
+    return scipy.sparse.csr_matrix(values) if np.ndim(values) == 2 else values
+
+
+def as_list_of_tensors(values):
+    return [torch.tensor(row, requires_grad=True) for row in np.array(values)] if np.ndim(values) else values
+
+
+@pytest.mark.parametrize("held", [as_sparse, as_list_of_tensors])
+def test_sparse_matrices_and_lists_of_tensors(held):
+    for call in WITH_ARRAYS.values():
+        assert_same_bits(call(held), call(lambda values: np.array(values) if np.ndim(values) else values))
+    for call in WITH_BOOKS.values():
+        assert_same_bits(call(*((held(book.x), book.y) for book in BOOKS)), call(*BOOKS))
+
+
 WITH_BOOKS = {
     "books": lambda a, b, c: oe.commute(NET, [a, b, c], seeds=0, **TRAINING).loss.values,
     "held_out": lambda a, b, c: oe.commute(NET, [a, a], held_out=[b, c], seeds=0, **TRAINING).loss.values,
@@ -74,6 +91,13 @@ def test_columns_are_matched_by_name(name):
     assert_same_bits(WITH_BOOKS[name](*books), WITH_BOOKS[name](*BOOKS))
     with pytest.raises(ValueError, match=r"lacks the columns \['w'\]"):
         WITH_BOOKS[name](books[0], (books[1][0].rename(columns={"w": "z"}), books[1][1]), books[2])
+
+
+@pytest.mark.parametrize("column", range(2))
+def test_labels_may_be_a_column_in_some_books(column):
+    books = [(book.x, book.y[:, np.newaxis] if place % 2 == column else book.y) for place, book in enumerate(BOOKS)]
+    for call in WITH_BOOKS.values():
+        assert_same_bits(call(*books), call(*BOOKS))
 
 
 def test_a_book_without_names_does_not_keep_the_others_apart():

@@ -18,6 +18,8 @@ import orderengine as oe
 from orderengine.cli import main
 from orderengine.cli.commute import dense as commute_dense
 from orderengine.cli.commute import plot as commute_plot
+from orderengine.inputs.books import read_book
+from orderengine.inputs.characters import Excerpts
 from orderengine.inputs.sample_books import sample_books
 
 COMMAND = [sys.executable, "-m", "orderengine"]
@@ -84,6 +86,44 @@ def test_the_table_shows_the_numbers_of_the_json(text_of, json_of):
     assert row(table, "deltas added") == expected.split()
     assert row(table, "rounding control")[0] == f"{result['distance']['rounding']:.2e}"
     assert "characters are held out, and the 312 before them are read once" in table
+
+
+def test_a_transformer(text_of, json_of):
+    arguments = ["commute", "a.txt", "b.txt", "--net", "transformer", "--seeds", "1", "--steps", "6"]
+    result, dense = json_of(*arguments), json_of("commute", "a.txt", "b.txt", *QUICK)
+    facts, settings = result["transformer"], result["settings"]
+    assert (set(result) - set(dense), set(settings)) == ({"transformer"}, set(dense["settings"]))
+    assert (settings["steps"], settings["trained_characters"], settings["widths"]) == (6, 6 * 8 * 16, None)
+    assert settings["held_out_characters"] == dense["settings"]["held_out_characters"]
+    assert result["loss"]["before"] == pytest.approx(np.log(facts["vocabulary"]), abs=0.4)
+    assert result["loss"]["mixed"] < result["loss"]["before"] - 0.3
+    net = oe.Transformer(**{name: facts[name] for name in facts.keys() - {"optimizer", "n_params"}})
+    table = text_of(*arguments[:-1], "1", "--lr", "0.01")
+    assert "1 step a book, AdamW at rate 0.01" in table
+    assert table.startswith("Model: a transformer of 2 layers, dim 64, 4 heads and context 16\n")
+    assert facts["n_params"] == net.n_params
+
+
+def test_the_dense_network_is_the_default_and_a_model_is_neither(text_of, capsys):
+    assert text_of("commute", *QUICK, "--net", "dense") == text_of("commute", *QUICK)
+    assert main(["commute", "--net", "transformer", "--model", "gpt2"]) == 2
+    assert "--model: not allowed with argument --net" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("length", [500, 1234])
+def test_a_transformer_reads_each_character_once_and_is_scored_on_each_of_the_tail(length):
+    Path("short.txt").write_text(Path("a.txt").read_text().replace(" ", "_").replace("\n", "|")[:length])
+    books = [read_book(name, keep=10_000) for name in ("short.txt", "b.txt")]
+    excerpts, held = Excerpts.of(books, 1000, 128), length // 10
+    trained, letters = (length - held) // 128 * 128, np.array(["?", *excerpts.alphabet])
+    for book, read, tail in zip(books, excerpts.sequences(16), excerpts.held_out_sequences(16, 8), strict=True):
+        text = "".join(letter if letter in excerpts.alphabet else "?" for letter in book.ending[-trained - held :])
+        assert "".join(letters[read.y].flat) == text[:trained]
+        assert "".join(letters[read.x].flat) == "?" + text[: trained - 1]
+        assert "".join(letters[tail.y[tail.y >= 0]]) == text[trained:]
+        for place, (row, position) in enumerate(np.argwhere(tail.y >= 0), trained):
+            assert position >= 7
+            assert "".join(letters[tail.x[row, : position + 1]]) == text[place - position - 1 : place]
 
 
 def test_more_than_two_books(text_of, json_of):

@@ -19,7 +19,16 @@ import orderengine as oe
 from orderengine.cli import main
 from orderengine.sweeps import Keep
 from orderengine.sweeps.job import Job
-from sweep_support import DATA, EVERYTHING, assert_same_results, files_of, largest_change, slow, small_sweep
+from sweep_support import (
+    DATA,
+    EVERYTHING,
+    assert_same_results,
+    files_of,
+    largest_change,
+    slow,
+    small_sweep,
+    transformer_arguments,
+)
 
 SHARDED = {"shard_runs": 11}  # 12 shards
 CLUSTER = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}  # any free port
@@ -255,6 +264,10 @@ def test_workers_write_the_same_files(client, expected, trained, tmp_path):
     assert_same_results(small_sweep(client=client), expected)
     plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
     assert not [name for names in plugins.values() for name in names if "orderengine" in name]
+
+
+def test_workers_take_a_transformer(client):
+    assert_same_results(oe.sweep(**transformer_arguments(), client=client), oe.sweep(**transformer_arguments()))
 
 
 def test_the_command_takes_a_scheduler(client, trained, tmp_path):

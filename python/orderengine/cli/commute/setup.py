@@ -17,7 +17,7 @@ class Setup:
         rare_shares: For each book, the share of units that are read as one symbol.
         widths: A dense network's. None for others.
         model: A language model's facts, for the JSON. None for the engine's own networks.
-        transformer: The arguments of a `Transformer`, and its `init_scheme`. None for others.
+        transformer: The arguments of a `Transformer`. None for others.
     """
 
     unit: str

@@ -20,7 +20,6 @@ _BATCH_SIZE = 8
 _DIM = 64
 _HEADS = 4
 _LAYERS = 2
-_INIT_SCHEME = "gpt2"
 
 
 def characters_needed(most_steps: int) -> int:
@@ -40,7 +39,6 @@ def run(
         optimizer=AdamW(arguments.lr),
         carry_optimizer=True,
         seeds=range(arguments.seeds),
-        init_scheme=_INIT_SCHEME,
         batch_size=_BATCH_SIZE,
         max_orders=2,
         pairs=False,
@@ -60,6 +58,6 @@ def run(
         context=_CONTEXT,
         n_params=net.n_params,
         optimizer="AdamW",
-        transformer=as_plain_data(net)["transformer"] | {"init_scheme": _INIT_SCHEME},
+        transformer=as_plain_data(net)["transformer"],
     )
     return setup, Measurements.of(result)
