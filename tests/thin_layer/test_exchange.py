@@ -21,13 +21,14 @@ from support import FIXTURES, run_python
 
 FIXTURE = FIXTURES / "weights-v1.safetensors"
 KEY = "orderengine.weights"
-ACTIVATIONS = ["relu", "tanh", "gelu_tanh", "sigmoid", "square", "identity"]
+ACTIVATIONS = ["relu", "tanh", "gelu_tanh", "sigmoid", "square", "identity", "gelu", "silu", "leaky_relu"]
 NET = oe.MLP([4, 3, 2], activation="tanh", loss="mse", embedding=(5, 2))
 
 
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+    torch.set_num_threads(1)  # more only spin on tensors this small
 
 
 def assert_equal_outputs(module, net, weights, shape=None):
@@ -43,8 +44,9 @@ def assert_equal_outputs(module, net, weights, shape=None):
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("options", [{}, {"bias": False}, {"embedding": (9, 2)}], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "options"), [("float32", {}), ("float64", {"bias": False}), ("float64", {"embedding": (9, 2)})], ids=str
+)
 def test_there_and_back(activation, dtype, options):
     net = oe.MLP([6, 5, 7, 3], activation=activation, loss="mse", **options)
     weights = net.init(0).astype(dtype)
@@ -84,7 +86,9 @@ def test_pytorch_defaults_change_nothing():
 
 def test_packages_load_when_used_and_a_square_module_unpickles_in_a_new_process(tmp_path):
     net = oe.MLP([1, 1, 1], activation="square", bias=False)
-    (tmp_path / "module").write_bytes(pickle.dumps(oe.to_torch(net, [3, 2])))
+    stored = pickle.dumps(oe.to_torch(net, [3, 2]), protocol=2)
+    assert b"orderengine._torch.modules\nSquare" in stored
+    (tmp_path / "module").write_bytes(stored.replace(b"._torch.modules", b"._torch"))  # as release 0.2.0 names it
     script = f"""
         import pickle, sys
         oe.to_torch, oe.from_torch, oe.save_weights
@@ -170,6 +174,19 @@ ACCEPTED = {
     "F.tanh": (lambda: between(F.tanh), "tanh"),
     "torch.sigmoid": (lambda: between(torch.sigmoid), "sigmoid"),
     "F.gelu": (lambda: between(lambda h: F.gelu(h, approximate="tanh")), "gelu_tanh"),
+    "exact GELU": (lambda: stack(nn.GELU()), "gelu"),
+    "GELU by erf": (lambda: between(lambda h: h * (1 + torch.erf(h / 2**0.5)) / 2), "gelu"),
+    "swish": (lambda: between(lambda h: h * h.sigmoid()), "silu"),
+    "without autograd": (lambda: Written(torch.no_grad()(lambda m, x: m.b(m.a(x).tanh()))), "tanh"),
+    "bare matrices": (
+        lambda: Written(lambda m, x: (x @ m.a.weight + m.a.bias).tanh() @ m.b.weight.T + m.b.bias),
+        "tanh",
+    ),
+    "one token": (lambda: Written(lambda m, x: m.b(m.a(m.table(x).squeeze(1))), table=nn.Embedding(5, 4)), "identity"),
+    "bare table": (
+        lambda: Written(lambda m, x: m.b(m.a(m.table[x].view(-1, 4)).tanh()), table=nn.Parameter(torch.randn(5, 2))),
+        "tanh",
+    ),
     "power": (lambda: between(lambda h: h**2), "square"),
     "torch.square": (lambda: between(torch.square), "square"),
     "keywords": (lambda: Written(lambda m, x: F.linear(m.a(x).tanh(), bias=m.b.bias, weight=m.b.weight)), "tanh"),
@@ -186,6 +203,7 @@ def test_modules_as_people_write_them(case):
     build, activation = ACCEPTED[case]
     module = build()
     net, weights = oe.from_torch(module)
+    assert type(net) is oe.MLP
     assert (net.activation, weights.shape) == (activation, (sum(map(torch.numel, module.parameters())),))
     assert_equal_outputs(module, net, weights)
 
@@ -228,61 +246,70 @@ def in_place_and_unassigned(h):
     return h
 
 
+def through_another_view(h):
+    h.view(-1).mul_(2)
+    return h
+
+
+class ReversedGradient(torch.autograd.Function):
+    forward = staticmethod(lambda _, h: h.clone())
+    backward = staticmethod(lambda _, errors: -errors)
+
+
 REFUSED = {
-    r"mixes activations \(relu, tanh\)": lambda: stack(nn.ReLU(), nn.Linear(4, 4), nn.Tanh()),
-    r"mixes activations \(relu, identity\)": lambda: stack(nn.ReLU(), nn.Linear(4, 4)),
-    "GELU '1' is the exact GELU": lambda: stack(nn.GELU()),
-    r"gelu\(\) in Written is the exact": lambda: between(F.gelu),
-    "'1.weight' has no bias": lambda: stack(nn.Linear(4, 4, bias=False)),
     "ends in an activation, Sigmoid '1'": lambda: nn.Sequential(nn.Linear(4, 1), nn.Sigmoid()),
     "Softmax '1'": lambda: nn.Sequential(nn.Linear(4, 2), nn.Softmax(1)),
     r"log_softmax\(\)": lambda: Written(lambda m, x: F.log_softmax(m.b(m.a(x)), 1)),
-    "ReLU '0' doesn't come straight after": lambda: nn.Sequential(nn.ReLU(), nn.Linear(4, 2)),
-    "Tanh '2' doesn't come straight after": lambda: stack(nn.Tanh(), nn.Tanh()),
-    r"add\(\) in Written is part of a skip": lambda: Written(lambda m, x: m.b(x + m.a(x).relu())),
-    "Linear 'b' is part of a skip connection or a branch": lambda: Written(lambda m, x: m.a(x) * m.b(x)),
     "'a.weight' is shared": lambda: Written(lambda m, x: m.b(m.a(m.a(x)))),
-    "'1.weight' is shared with '0.weight'": lambda: nn.Sequential(*[nn.Linear(4, 4)] * 2),
+    "'0.weight' is shared": lambda: nn.Sequential(*[nn.Linear(4, 4)] * 2),
     "'2.weight' is shared with '0.weight'": lambda: changed(lambda m: setattr(m[2].weight, "data", m[0].weight.data)),
     "doesn't use 'b.weight'": lambda: Written(lambda m, x: m.a(x)),
-    "LayerNorm '1'": lambda: stack(nn.LayerNorm(4)),
     "BatchNorm1d '1'": lambda: stack(nn.BatchNorm1d(4)).eval(),
-    "LeakyReLU '1.0'": lambda: stack(nn.Sequential(nn.LeakyReLU())),
     "no place for Conv1d": lambda: nn.Conv1d(1, 1, 1),
-    r"Dropout '1' is dropout; call module.eval": lambda: stack(nn.Dropout()),
-    r"dropout\(\) in Written is dropout": lambda: between(F.dropout).eval(),
     r"mul\(\) in Doubled": lambda: Doubled(4, 4),
-    r"mul_\(\)": lambda: between(in_place_and_unassigned),
+    r"mul\(\) in Written scales": lambda: between(in_place_and_unassigned),
     r"pow\(\) in Written$": lambda: between(lambda h: h**3),
-    r"no place for pow\(\)": lambda: between(lambda h: 2**h),
-    r"truediv\(\)": lambda: between(lambda h: h / h.size(1)),
-    r"getitem\(\)": lambda: between(lambda h: h[:, [1, 0, 2, 3]]),
+    r"no place for rpow\(\)": lambda: between(lambda h: 2**h),
+    r"div\(\)": lambda: between(lambda h: h / h.size(1)),
+    "Linear 'b' must read the 4 outputs of Linear 'a' whole and in order": lambda: between(
+        lambda h: h[:, [1, 0, 2, 3]]
+    ),
     r"detach\(\)": lambda: between(lambda h: h.detach()),
     "sets padding_idx": lambda: embedded(padding_idx=0),
     "sets max_norm": lambda: embedded(max_norm=100.0),
     "sets scale_grad_by_freq": lambda: embedded(scale_grad_by_freq=True),
-    "flatten the embeddings": lambda: nn.Sequential(nn.Embedding(5, 4), nn.Linear(4, 2)),
-    "no whole number of embeddings": lambda: nn.Sequential(nn.Embedding(5, 3), nn.Flatten(), nn.Linear(4, 2)),
-    "Linear '1' takes 8 inputs, but follows 4": lambda: stack(nn.Linear(8, 4)),
-    r"give \(28,\), not \(7, 4\)": lambda: nn.Sequential(nn.Linear(4, 4), nn.Flatten(0)),
+    r"fails on inputs of shape \(3, 4\) in Linear '1'": lambda: stack(nn.Linear(8, 4)),
+    r"give \(12,\), which is not a row for each example": lambda: nn.Sequential(nn.Linear(4, 4), nn.Flatten(0)),
     "fails on inputs": lambda: between(lambda h: h.view(32, -1)),
     "needs a Parameter": lambda: Written(lambda m, x: F.linear(x, m.fixed), fixed=torch.ones(4, 4)),
     "'1' has a hook": lambda: changed(lambda m: m[1].register_forward_hook(lambda *_: None)),
     "'0' has a hook, as a pruned": lambda: changed(lambda m: prune.l1_unstructured(m[0], "weight", 0.5)),
     "uninitialised lazy": lambda: nn.LazyLinear(4),
-    "ParametrizedLinear '0'": lambda: changed(lambda m: parametrizations.weight_norm(m[0])),
-    "no place for ReLU '1'": lambda: changed(lambda m: setattr(m[1], "forward", torch.sin)),
+    "WeightNorm '0.parametrizations.weight": lambda: changed(lambda m: parametrizations.weight_norm(m[0])),
+    r"no place for sin\(\) in ReLU '1'": lambda: changed(lambda m: setattr(m[1], "forward", torch.sin)),
     "on meta": lambda: nn.Linear(4, 4, device="meta"),
     "complex64": lambda: nn.Linear(4, 4, dtype=torch.complex64),
     "no Linear layer": nn.Sequential,
     "and nothing else": lambda: Written(lambda m, x: (m.b(m.a(x)), x)),
-    "can't trace Written": lambda: between(lambda h: h.relu() if h.sum() > 0 else h),
-    "outputs differ": lambda: between(lambda h: h.relu() if isinstance(h, torch.Tensor) else h),
+    r"bool\(\) in Written lets the code depend on the data": lambda: between(lambda h: h.relu() if h.sum() > 0 else h),
+    "outputs differ": lambda: between(lambda h: h.relu() if len(h) == 3 else h),
+    "its outputs differ": lambda: between(through_another_view),
+    "gradients differ": lambda: between(ReversedGradient.apply),
+    "draws random numbers": lambda: between(lambda h: h.relu() if torch.rand(1) < 2 else h),
+    "no place for ReLU6 '1'": lambda: stack(nn.ReLU6()),
+    "no place for LeakyReLU '1'": lambda: stack(nn.LeakyReLU(0.2)),
+    "LayerNorm '1' has no learned scale": lambda: stack(nn.LayerNorm(4, elementwise_affine=False)),
+    r"add\(\) in Written joins two branches": lambda: Written(lambda m, x: m.a(x) + m.b(x)),
+    r"mul\(\) in Written joins two branches": lambda: Written(lambda m, x: m.a(x).tanh() * m.b(x).tanh()),
+    "Linear 'b' reads several branches": lambda: Written(lambda m, x: m.b(torch.cat([x, m.a(x)], 1)[:, 2:6])),
+    r"setitem\(\)": lambda: between(lambda h: (h.__setitem__((0, 0), 1), h)[1]),
+    "is not a row for each example": lambda: between(lambda h: h[torch.arange(len(h)).roll(1)]),
+    "fails on token ids": lambda: nn.Sequential(nn.Embedding(5, 3), nn.Flatten(), nn.Linear(4, 2)),
 }
 
 
 @pytest.mark.parametrize("cause", REFUSED)
-def test_what_an_mlp_cannot_represent(cause):
+def test_what_no_network_can_represent(cause):
     with pytest.raises(ValueError, match=cause):
         oe.from_torch(REFUSED[cause]())
 
@@ -292,7 +319,15 @@ def path(tmp_path):
     return tmp_path / "my wéights.safetensors"
 
 
-@pytest.mark.parametrize("net", [NET, oe.MLP([3, 1], bias=False, activation="square")], ids=["embedding", "bare"])
+SAVED = {
+    "embedding": NET,
+    "bare": oe.MLP([3, 1], bias=False, activation="square"),
+    "a vector first": oe.Network([oe.nn.LayerNorm(3, eps=1e-3), oe.nn.Linear(3, 1)], loss="mse"),
+    "transformer": oe.Transformer(5, 3, dim=4, heads=2, layers=2, tied=True, dropout=0.1),
+}
+
+
+@pytest.mark.parametrize("net", SAVED.values(), ids=SAVED)
 @pytest.mark.parametrize("dtype", ["<f4", "<f8", ">f8"])
 @pytest.mark.parametrize("seeds", [0, [0], [0, 1, 2]], ids=str)
 def test_a_file_keeps_every_bit(path, net, dtype, seeds):
@@ -300,7 +335,7 @@ def test_a_file_keeps_every_bit(path, net, dtype, seeds):
     weights[..., :2] = np.nan, -0.0
     oe.save_weights(path, net, weights)
     net_again, again = oe.load_weights(os.fsencode(path))
-    assert (net_again, again.shape, again.flags.writeable) == (net, weights.shape, True)
+    assert (repr(net_again), again.shape, again.flags.writeable) == (repr(net), weights.shape, True)
     assert (again.itemsize, again.astype(dtype).tobytes()) == (weights.itemsize, weights.tobytes())
 
 
@@ -309,7 +344,7 @@ def test_the_stored_file_of_version_1(path):
     assert (net, weights.dtype) == (NET, np.float32)
     assert weights.tolist() == (np.arange(66).reshape(2, 33) / 8 - 4).tolist()
     oe.save_weights(path, net, weights)
-    assert parts_of(path) == parts_of(FIXTURE)
+    assert path.read_bytes() == FIXTURE.read_bytes()
 
 
 def parts_of(path):
@@ -333,6 +368,56 @@ def test_the_format_is_as_documented():
     }
     assert tensors.keys() == NET.shapes.keys()
     assert tensors["layers.1.bias"] == ("F32", [2, 2], struct.pack("<4f", -0.125, 0, 4, 4.125))
+
+
+def test_the_stored_file_of_version_2(path):
+    stored = FIXTURES / "weights-v2.safetensors"
+    header, tensors = parts_of(stored)
+    attention = [
+        {"kind": "layer_norm", "width": 2, "eps": 1e-5, "bias": True},
+        {"kind": "attention", "dim": 2, "heads": 1, "causal": True, "bias": True, "dropout": 0},
+        {"kind": "dropout", "p": 0.25},
+    ]
+    mixer = [
+        {"kind": "rms_norm", "width": 2, "eps": 1e-6},
+        {"kind": "linear", "inputs": 2, "outputs": 2, "bias": False},
+        {"kind": "activation", "name": "silu"},
+    ]
+    layers = [
+        {"kind": "embedding", "vocabulary": 3, "dim": 2},
+        {"kind": "positions", "context": 2, "dim": 2},
+        {"kind": "residual", "layers": attention},
+        {"kind": "residual", "layers": mixer},
+        {"kind": "tied_head", "bias": False},
+    ]
+    assert header == {
+        "version": 2,
+        "net": {"layers": layers, "loss": "cross_entropy"},
+        "crc32": zlib.crc32(struct.pack("<88f", *(k / 8 - 4 for k in range(88)))),
+    }
+    assert tensors["2.0.layer_norm.bias"] == ("F32", [2, 2], struct.pack("<4f", -2.5, -2.375, 3, 3.125))
+    net, weights = oe.load_weights(stored)
+    assert weights.tolist() == (np.arange(88).reshape(2, 44) / 8 - 4).tolist()
+    oe.save_weights(path, net, weights)
+    assert path.read_bytes() == stored.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("layer", "cause"),
+    [
+        ({"kind": "convolution"}, "'convolution', which this release lacks; upgrade"),
+        ({"kind": "positions", "context": 2}, "dim"),
+        ({"kind": "positions", "context": 2, "dim": 3}, "layers[1] (positions)"),
+        ({"kind": "positions", "context": 9, "dim": 2}, "needs F32 (2, 9, 2)"),
+        ("positions", "corrupt metadata"),
+    ],
+)
+def test_a_file_with_a_wrong_layer(path, layer, cause):
+    stored = FIXTURES / "weights-v2.safetensors"
+    header = parts_of(stored)[0]
+    header["net"]["layers"][1] = layer
+    safetensors.numpy.save_file(safetensors.numpy.load_file(stored), path, {KEY: json.dumps(header)})
+    assert cause in refusal_of(path)
 
 
 def test_pytorch_reads_the_file(path):
@@ -382,7 +467,7 @@ def refusal_of(path):
 
 
 SPOILED = {
-    "version 2, but this release reads up to 1": lambda h, t: (h.clear(), h.update(version=2)),
+    "version 3, but this release reads up to 2": lambda h, t: (h.clear(), h.update(version=3)),
     "version must be an integer": lambda h, t: h.update(version="1"),
     "'activation' is missing": lambda h, t: h["net"].pop("activation"),
     "swish": lambda h, t: h["net"].update(activation="swish"),

@@ -1,0 +1,67 @@
+"""Carries a network and its weights to PyTorch and back. The modules here load PyTorch, so they load on first use.
+
+`modules` builds a network's PyTorch modules. The other way, `stand_in` runs a copy of a module, `reader` turns each
+operation of that run into layers, and `conversion` makes the network of them and checks it against the copy.
+"""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from numpy.typing import ArrayLike
+
+from .. import _convert
+from .._convert import Array
+from .._extras import require
+from .._network import AnyNetwork
+from .._weights_file import checked_weights
+
+if TYPE_CHECKING:
+    import torch
+
+
+def to_torch(net: AnyNetwork, weights: ArrayLike) -> torch.nn.Sequential:
+    """One run as a `torch.nn.Sequential` on the CPU, whose `parameters_to_vector` is a copy of `weights`.
+
+    It is float64 if they are, and otherwise float32. PyTorch's random state is left alone.
+    """
+    flat = checked_weights(net, weights)
+    if flat.size != net.n_params:
+        raise ValueError(f"weights holds {len(flat)} runs, but a module holds one; pass weights[run]")
+    _require_torch()
+    from .modules import build  # noqa: PLC0415
+
+    return build(net, flat.reshape(-1))
+
+
+def from_torch(
+    module: torch.nn.Module, *, loss: str = "cross_entropy", context: int | None = None
+) -> tuple[AnyNetwork, Array]:
+    """The network that `module` computes, an `MLP` if one can, and a copy of its weights, `(P,)`, in its order.
+
+    A copy of `module` is run on one input, of features or of token ids `(examples, context)`. Whatever the layers
+    can't represent is a `ValueError` that names it. The weights are float64 if the module's are, and otherwise float32.
+
+    Args:
+        module: In training mode its dropout is kept, and in `eval()` mode left out.
+        loss: That of the network.
+        context: The tokens in an example, where no table of positions or flattened sequence tells.
+    """
+    _convert.instance(module, _require_torch().nn.Module, "module", "a torch.nn.Module")
+    from .conversion import convert  # noqa: PLC0415
+
+    return convert(module, loss, None if context is None else _convert.integer(context, "context", 1))
+
+
+def _require_torch() -> ModuleType:
+    return require("torch", "torch", "exchanging networks with PyTorch")
+
+
+def __getattr__(name: str) -> type:
+    """Stored pickles look for `Square` here."""
+    if name != "Square":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .modules import Square  # noqa: PLC0415
+
+    return Square
