@@ -88,7 +88,7 @@ def test_packages_load_when_used_and_a_square_module_unpickles_in_a_new_process(
     net = oe.MLP([1, 1, 1], activation="square", bias=False)
     stored = pickle.dumps(oe.to_torch(net, [3, 2]), protocol=2)
     assert b"orderengine._torch.modules\nSquare" in stored
-    (tmp_path / "module").write_bytes(stored.replace(b"._torch.modules", b"._torch"))  # as release 0.2.0 names it
+    (tmp_path / "module").write_bytes(stored.replace(b"._torch.modules", b"._torch"))  # as stored pickles name it
     script = f"""
         import pickle, sys
         oe.to_torch, oe.from_torch, oe.save_weights
@@ -187,6 +187,7 @@ ACCEPTED = {
         lambda: Written(lambda m, x: m.b(m.a(m.table[x].view(-1, 4)).tanh()), table=nn.Parameter(torch.randn(5, 2))),
         "tanh",
     ),
+    "its loss inside": (lambda: Written(lambda m, x: m.b(m.a(x)), loss=nn.CrossEntropyLoss(torch.ones(4))), "identity"),
     "power": (lambda: between(lambda h: h**2), "square"),
     "torch.square": (lambda: between(torch.square), "square"),
     "keywords": (lambda: Written(lambda m, x: F.linear(m.a(x).tanh(), bias=m.b.bias, weight=m.b.weight)), "tanh"),
@@ -304,6 +305,8 @@ REFUSED = {
     "Linear 'b' reads several branches": lambda: Written(lambda m, x: m.b(torch.cat([x, m.a(x)], 1)[:, 2:6])),
     r"setitem\(\)": lambda: between(lambda h: (h.__setitem__((0, 0), 1), h)[1]),
     "is not a row for each example": lambda: between(lambda h: h[torch.arange(len(h)).roll(1)]),
+    "scales the input by 0.5; scale the data": lambda: Written(lambda m, x: m.b(m.a(x / 2))),
+    "must have one matrix": lambda: Written(lambda m, x: m.b(x) @ m.a, a=nn.Parameter(torch.ones(4))),
     "fails on token ids": lambda: nn.Sequential(nn.Embedding(5, 3), nn.Flatten(), nn.Linear(4, 2)),
 }
 

@@ -187,8 +187,8 @@ def assert_same_training(module, net, weights, context=CONTEXT):
     F.cross_entropy(outputs().flatten(0, -2), y.flatten()).backward()
     torch.optim.SGD(module.parameters(), lr=0.1).step()
     settings = {"init": weights.astype(np.float64), "optimizer": oe.SGD(0.1), "batch_size": 6, "dtype": "float64"}
-    trained = oe.train(net, oe.Dataset(x.numpy(), y.numpy()), np.arange(6), backend="reference", **settings).weights
-    ours, theirs = oe.predict(net, trained, x.numpy(), backend="reference")[0], outputs().detach().numpy()
+    trained = oe.train(net, oe.Dataset(x.numpy(), y.numpy()), np.arange(6), **settings).weights
+    ours, theirs = oe.predict(net, trained, x.numpy())[0], outputs().detach().numpy()
     np.testing.assert_allclose(ours[:, -1] if ours.ndim > theirs.ndim else ours, theirs, rtol=0, atol=1e-7)
 
 
@@ -450,6 +450,6 @@ def test_every_network_goes_there_and_back(case):
     assert torch.equal(torch.get_rng_state(), random_state)
 
     x = torch.randint(VOCABULARY, (4, net._shape.context))
-    ours = oe.predict(net, weights, x.numpy(), backend="reference")[0]
+    ours = oe.predict(net, weights, x.numpy())[0]
     with torch.no_grad():
         np.testing.assert_allclose(module.eval()(x), ours, rtol=0, atol=1e-11)

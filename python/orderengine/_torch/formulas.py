@@ -27,7 +27,9 @@ class Formula(Rows):
     """A function of a signal that is no layer, but may be a step towards one."""
 
     def refusal(self, place: str) -> Refusal:
-        if scaling := self.scaling():
+        if (scaling := self.scaling()) and not scaling[0].layer:
+            return Refusal(f"{self.place} scales the input by {scaling[1]:.4g}; scale the data instead")
+        if scaling:
             return Refusal(
                 f"{self.place} scales the outputs of {scaling[0].place} by {scaling[1]:.4g}; no layer does, and with "
                 "that factor in the weights it would train differently"

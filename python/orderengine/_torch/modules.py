@@ -22,7 +22,9 @@ class Square(torch.nn.Module):
 
 class Residual(torch.nn.Sequential):
     def forward(self, x: Tensor) -> Tensor:
-        branch: Tensor = super().forward(x)
+        branch = x
+        for module in self:
+            branch = module(branch)
         return x + branch
 
 

@@ -157,8 +157,9 @@ class Reader:
 
     def _flattened(self, cells: Tensor, place: str) -> Tensor:
         """Adds `Flatten` if each example's sequence has become one row."""
-        signal, *others = self.ledger.values_in(cells) or [None]
-        if others or not isinstance(signal, Signal) or signal.positions < 2:
+        values = self.ledger.values_in(cells)
+        signal = values[0] if len(values) == 1 else None
+        if not isinstance(signal, Signal) or signal.positions < 2:
             return cells
         width, indices = signal.positions * signal.width, self.ledger.part_of(cells, place).indices
         is_flat = cells.shape[-1:] == (width,) and cells.numel() == self._examples * width and is_in_order(indices)
@@ -211,8 +212,8 @@ class Reader:
     def _multiply(self, left: Tensor, right: Tensor, added: Tensor | None, place: str) -> Part:
         """The matrix product of these cells, and a bias or a mask."""
         factor = self.ledger.part_of(right, place)
-        if isinstance(factor.value, Weights) and right.ndim > 1:
-            return self._linear(left, factor.indices.mT, added, place)
+        if isinstance(factor.value, Weights):
+            return self._linear(left, factor.indices.transpose(0, -1), added, place)
         product = attention.multiply(self.ledger.part_of(left, place), factor, place)
         if added is None:
             return product

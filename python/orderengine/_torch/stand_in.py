@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode, redispatch_function
 
 CASTS = {"to", "type", "type_as", "float", "double", "half", "bfloat16", "long", "int", "cpu", "cuda"}
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-# The modules of torch.nn that may hold tensors.
+# The modules of torch.nn that may hold weights.
 _HOLDERS = {"Linear", "Embedding", "LayerNorm", "RMSNorm", "MultiheadAttention", "Module", "Sequential"}
 _HOLDERS |= {"ModuleList", "ModuleDict", "ParameterList", "ParameterDict", "Identity"}
 
@@ -164,7 +164,7 @@ def _check_parts(module: torch.nn.Module) -> None:
         if any(getattr(part, hooks) for hooks in _HOOKS):
             raise Refusal(f"{name or type(part).__name__!r} has a hook, as a pruned or uninitialised lazy layer does")
         stock = next(kind for kind in type(part).__mro__ if getattr(torch.nn, kind.__name__, None) is kind)
-        if stock.__name__ not in _HOLDERS and [*part.parameters(recurse=False), *part.buffers(recurse=False)]:
+        if stock.__name__ not in _HOLDERS and list(part.parameters(recurse=False)):
             raise Refusal(f"it has no place for {_describe(name, part)}")
     owners: dict[int, str] = {}
     for name, parameter in module.named_parameters():
