@@ -347,6 +347,32 @@ def test_networks_without_attention(case):
     assert_same_training(module, net, weights)
 
 
+def halves(product):
+    return Custom(lambda m, x: product(*m.up(x).chunk(2, dim=-1)), up=nn.Linear(4, 6))
+
+
+def parallel(product, bias=True):
+    return Custom(lambda m, x: product(m.a(x), m.b(x)), b=nn.Linear(4, 3), a=nn.Linear(4, 3, bias))
+
+
+GATES = {
+    "silu": lambda: parallel(lambda a, b: F.silu(a) * b),
+    "identity": lambda: parallel(torch.mul),
+    "relu": lambda: halves(lambda a, b: b * a.relu()),
+    "gelu": lambda: halves(lambda a, b: a * F.gelu(b)),
+    "sigmoid": lambda: nn.Sequential(nn.Linear(4, 6), nn.GLU()),
+}
+
+
+@pytest.mark.parametrize("name", GATES)
+def test_a_gate(name):
+    module = skip(GATES[name](), nn.Linear(3, 4))
+    net, weights = oe.from_torch(module)
+    assert net == oe.Network([layers.Residual([layers.Linear(4, 6), layers.Gated(name), layers.Linear(3, 4)])])
+    assert oe.from_torch(oe.to_torch(net, weights))[0] == net
+    assert_same_training(module, net, weights)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_rms_norm_takes_its_eps_from_the_type(dtype):
     net, _ = oe.from_torch(nn.Sequential(nn.Linear(4, 4), nn.RMSNorm(4)).to(dtype))
@@ -398,6 +424,7 @@ REFUSED = {
     r"mean\(\) in GPT, as no layer pools": lambda: GPT(last=lambda x: x.mean(1)),
     "not a row for each position, or the last": lambda: GPT(last=lambda x: x[:, 0]),
     "no place for Conv1d 'blocks.0.attention'": lambda: GPT(lambda: nn.Conv1d(CONTEXT, CONTEXT, 1)),
+    "only one of them has a bias": lambda: parallel(torch.mul, bias=False),
     "no place for LSTM '1'": lambda: nn.Sequential(nn.Embedding(3, 2), nn.LSTM(2, 2)),
 }
 

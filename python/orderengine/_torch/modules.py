@@ -20,6 +20,17 @@ class Square(torch.nn.Module):
         return x * x
 
 
+class Gated(torch.nn.Module):
+    def __init__(self, activation: torch.nn.Module) -> None:
+        super().__init__()
+        self.activation = activation
+
+    def forward(self, x: Tensor) -> Tensor:
+        gate, gated = x.chunk(2, -1)
+        product: Tensor = self.activation(gate) * gated
+        return product
+
+
 class Residual(torch.nn.Sequential):
     def forward(self, x: Tensor) -> Tensor:
         branch = x
@@ -90,6 +101,8 @@ def _module(layer: nn.Layer, earlier: list[torch.nn.Module]) -> torch.nn.Module:
             return torch.nn.Linear(inputs, outputs, bias)
         case nn.Activation(name):
             return ACTIVATIONS[name]()
+        case nn.Gated(name):
+            return Gated(ACTIVATIONS[name]())
         case nn.LayerNorm(width, eps, bias):
             return torch.nn.LayerNorm(width, eps, bias=bias)
         case nn.RMSNorm(width, eps):

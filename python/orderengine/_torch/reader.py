@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .. import nn
-from . import attention, formulas
+from . import attention, formulas, gating
 from .stand_in import CASTS, Call, Refusal, tensors_in
 from .values import Ledger, Part, Signal, Tokens, Weights, in_order, indices_of, is_in_order
 
@@ -127,7 +127,7 @@ class Reader:
             if not norm or scale is None:
                 raise left.value.refusal(place)
             return Part(self._normed(*norm, [scale], place), left.indices)
-        return None
+        return gating.read_product(left, right, place)
 
     def _read_norm(self, call: Call) -> Part:
         place, is_rms = call.place, call.name == "rms_norm"
@@ -261,5 +261,6 @@ _LAYERS: dict[str, Callable[[Reader, Call], Part]] = {
     "layer_norm": Reader._read_norm,
     "rms_norm": Reader._read_norm,
     "einsum": Reader._read_einsum,
+    "glu": lambda reader, call: gating.read_glu(call, reader.ledger),
     "scaled_dot_product_attention": lambda reader, call: attention.read_fused(call, reader.ledger),
 } | dict.fromkeys(("matmul", "mm", "bmm", "addmm", "baddbmm"), Reader._read_matmul)
