@@ -47,7 +47,7 @@ native_tests() { # NAME [CMAKE OPTION...]
 # shellcheck disable=SC2034
 sanitized=(-DCMAKE_BUILD_TYPE=None "-DCMAKE_CXX_FLAGS=-O1 -g1")
 
-parallel_pytest() { pytest --numprocesses "$CMAKE_BUILD_PARALLEL_LEVEL" "$@"; }
+parallel_pytest() { pytest --numprocesses "$CMAKE_BUILD_PARALLEL_LEVEL" --dist worksteal "$@"; }
 
 # The installed package holds the real kernels, which can't run here. Its tests run on the emulated ones instead.
 emulated_cuda_tests() { # [PYTEST OPTION...]

@@ -28,6 +28,7 @@ class Entry:
     label: str
     run: Callable[[], Any]
     deltas: Callable[[Any], Array]
+    share: float = 1  # of the runs that `run` trains, the first ones, if it takes them strictly one after another
 
 
 @dataclass(frozen=True)
@@ -59,18 +60,19 @@ class _Lane:
         module = importlib.import_module(f".{contestant.module}", __package__)
         entries = getattr(module, contestant.function)(workload, make_inputs(workload), **contestant.options)
         if len(entries) > 1:
-            entries.sort(key=lambda entry: min(_seconds(entry.run) for _ in range(3)))  # the first one compiles
+            entries.sort(key=lambda entry: min(_seconds(entry.run) for _ in range(2)))  # the first one compiles
         cls.entry = entries[0]
         checked = np.unique(np.linspace(0, workload.runs - 1, CHECKED_RUNS).astype(int))
-        return cls.entry.label, cls.entry.deltas(cls.entry.run())[checked]
+        deltas = cls.entry.deltas(cls.entry.run())
+        return cls.entry.label, deltas[checked[checked < len(deltas)]]
 
     @classmethod
     def time(cls) -> float:
-        """The best of at least two calls: on a virtual machine the first may wait for memory that sat idle."""
-        times = [_seconds(cls.entry.run) for _ in range(2)]
-        while sum(times) < 0.25:
+        """The best of several short calls: on a virtual machine the first may wait for memory that sat idle."""
+        times = [_seconds(cls.entry.run)]
+        while sum(times) < (1 if len(times) == 1 else 0.25):
             times.append(_seconds(cls.entry.run))
-        return min(times)
+        return min(times) / cls.entry.share
 
     @staticmethod
     def peak_bytes() -> int:
@@ -106,8 +108,8 @@ class Contest:
         for contestant, process in self._lanes:
             label, deltas = process.submit(_Lane.prepare, contestant, workload).result()
             expected = deltas if expected is None else expected
-            sizes = np.maximum(np.linalg.norm(expected, axis=1), 1e-30)
-            difference = float(np.median(np.linalg.norm(deltas - expected, axis=1) / sizes))
+            sizes = np.maximum(np.linalg.norm(expected[: len(deltas)], axis=1), 1e-30)
+            difference = float(np.median(np.linalg.norm(deltas - expected[: len(deltas)], axis=1) / sizes))
             if not difference <= contestant.tolerance:
                 raise AssertionError(f"{contestant.name} is off by {difference:.2g} on {workload}")
             scores[contestant.name] = Score(label, np.inf, difference, 0)

@@ -17,6 +17,8 @@ import orderengine as oe
 from .contest import Entry
 from .workloads import BETAS, DECAY, EPS, Array, Inputs, TransformerWorkload, make_inputs
 
+MOST_RUNS_A_PROCESS = 4  # its time is in proportion to its runs, and hundreds would take minutes
+
 
 def _loss(workload: TransformerWorkload, weights: list[Tensor], tokens: Tensor, y: Tensor) -> Tensor:
     take = iter(weights).__next__
@@ -68,10 +70,11 @@ def process_a_core(workload: TransformerWorkload, inputs: Inputs) -> list[Entry]
     """With fewer runs than cores, each process has several threads. The processes stay up between calls."""
     cores: int = oe.info()["threads"]
     count = min(cores, workload.runs)
-    shares = [range(workload.runs * k // count, workload.runs * (k + 1) // count) for k in range(count)]
+    runs = min(workload.runs, MOST_RUNS_A_PROCESS * count)
+    shares = [range(runs * k // count, runs * (k + 1) // count) for k in range(count)]
 
     def run() -> list[Array]:
         jobs = [_process(k).submit(_train, workload, cores // count, share) for k, share in enumerate(shares)]
         return [job.result() for job in jobs]
 
-    return [Entry("", run, np.concatenate)]
+    return [Entry("", run, np.concatenate, runs / workload.runs)]

@@ -62,7 +62,7 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(is_wanted, items)
 
 
-# These modules hold every instruction set to the reference's bits, so the others need only try the best one.
+# These modules hold every instruction set and CUDA kernel to the reference's bits, so the others need try only one.
 SAME_BITS = ("test_any_shape", "test_arithmetic_version", "test_layer_bits", "test_same_bits")
 
 
@@ -83,8 +83,12 @@ def pytest_generate_tests(metafunc):
 
 def _marks(target, module):
     marks = [getattr(pytest.mark, target.backend)] if target.backend in ("cuda", "triton") else []
-    if module in SAME_BITS:
+    if target.backend == "triton":
+        repeats = module not in ("test_queries", "test_timings") and (module, target) != ("test_known_faults", TILED)
+    elif module in SAME_BITS:
         repeats = target.kernel == "crew" and target.isa != ISAS[0]
+    elif target.backend == "cuda":
+        repeats = target.kernel != "block"
     else:
         repeats = target.backend == "cpu" and (target.isa != ISAS[0] or target.threads == 3)
     return marks + [pytest.mark.slow] * repeats

@@ -56,6 +56,7 @@ def chosen_problems():
     networks = {
         "skips": oe.Network([nn.Linear(7, 19), block, nested, nn.Linear(19, 4)]),
         "skip first and last": oe.Network([nn.Dropout(0.3), block, nn.Activation("silu"), block], loss="mse"),
+        "activation first": oe.Network([nn.Activation("relu"), nn.Residual([nn.Dropout(0.3)]), nn.Linear(4, 2)]),
         "mixed activations": oe.Network(mixed),
         "swiglu": oe.Network([tokens[0], nn.Residual([nn.Linear(6, 38), nn.Gated("silu"), nn.Linear(19, 6)])]),
         "flattened": oe.Network([*tokens, nn.Flatten(), nn.Activation("tanh"), nn.Linear(24, 3)]),

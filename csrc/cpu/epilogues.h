@@ -57,13 +57,16 @@ OE_INLINE Rows<V> as_rows(Grid<V> grid) {
 // A linear operation, as both kernels see it.
 struct LinearLayer : Layer {
   LinearLayer() = default;
-  LinearLayer(const Program& program, const Op& op) : Layer(layer_of(program, op)), has_bias(op.bias != kAbsent) {}
+  LinearLayer(const Program& program, const Op& op)
+      : Layer(layer_of(program, op)),
+        has_bias(op.bias != kAbsent),
+        first_row(has_bias ? 0 : 1),
+        depth(inputs + 1 - first_row) {}
 
   // The bias is row 0 of the weights, and meets a constant 1 before each row of inputs.
-  [[nodiscard]] OE_INLINE int first_row() const { return has_bias ? 0 : 1; }
-  [[nodiscard]] OE_INLINE int depth() const { return inputs + 1 - first_row(); }
-
   bool has_bias = false;
+  int first_row = 0;  // that counts
+  int depth = 0;      // the rows that count
 };
 
 // Computes the columns [first, first + columns) of `units`.

@@ -60,8 +60,8 @@ struct LaneLayer : LinearLayer {
       };
       by_length_of(parameters.rule(), sweep_with, [&]() OE_INLINE_LAMBDA {
         if (input_errors != nullptr) sweep_with(NoUpdate{});
-        parameters.update_from_one(in.values.data + first_row() - 1, depth(), errors.data + forward.start(index),
-                                   forward.width(index), panel(parameters.weights(), index).from_row(first_row()));
+        parameters.update_from_one(in.values.data + first_row - 1, depth, errors.data + forward.start(index),
+                                   forward.width(index), panel(parameters.weights(), index).from_row(first_row));
       });
     }
   }
@@ -105,7 +105,7 @@ struct LaneLayer : LinearLayer {
         input_errors[first + r] = sums[r];
       }
     };
-    [[maybe_unused]] int64_t row = first_row() - 1;  // NOLINT(misc-const-correctness): only without updates
+    [[maybe_unused]] int64_t row = first_row - 1;  // NOLINT(misc-const-correctness): only without updates
     for (int64_t first = 0; first < count; first += kChains) {
       if (input_errors != nullptr) pass_back(first);
       if constexpr (!std::is_same_v<Tag, NoUpdate>) {

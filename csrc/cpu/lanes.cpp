@@ -108,12 +108,13 @@ class LaneGroup final : public Group<T> {
 
   OE_INLINE void linear_forward(const Op& op) {
     const Layer& layer = layers_[op.index];
+    const int count = count_;
     for (int panel = 0; panel < layer.forward.count; ++panel) {
-      forward_product(count_, layer.forward.start(panel), layer.forward.width(panel), layer.depth(),
+      forward_product(count, layer.forward.start(panel), layer.forward.width(panel), layer.depth,
                       along(inputs_of(layer)),
-                      down(layer.panel(parameters_.weights(), panel).from_row(layer.first_row())), layer.out);
+                      down(layer.panel(parameters_.weights(), panel).from_row(layer.first_row)), layer.out);
     }
-    worker_.spend(int64_t{6} * kLanes<T> * (count_ + 2) * layer.depth() * layer.outputs);
+    worker_.spend(int64_t{6} * kLanes<T> * (count + 2) * layer.depth * layer.outputs);
   }
 
   OE_INLINE void linear_backward(const Op& op) const {
@@ -149,7 +150,7 @@ class LaneGroup final : public Group<T> {
     targets_ = rows(net_.outputs);
   }
 
-  static Rows<V> inputs_of(const Layer& layer) { return layer.in.values.from_column(layer.first_row() - 1); }
+  static Rows<V> inputs_of(const Layer& layer) { return layer.in.values.from_column(layer.first_row - 1); }
 
   static OE_INLINE void add(V values, double* totals) {
     for (int lane = 0; lane < kLanes<T>; ++lane) totals[lane] += values[lane];
@@ -260,9 +261,9 @@ class LaneGroup final : public Group<T> {
     }
     for (int panel = 0; panel < layer.gradient.count; ++panel) {
       const int first = layer.gradient.start(panel);
-      gradient_product(when, layer.depth(), layer.gradient.width(panel), count, down(inputs_of(layer)),
+      gradient_product(when, layer.depth, layer.gradient.width(panel), count, down(inputs_of(layer)),
                        down(layer.errors.from_column(first)), parameters_,
-                       weights.from_row(layer.first_row()).from_column(first));
+                       weights.from_row(layer.first_row).from_column(first));
     }
   }
 

@@ -126,13 +126,13 @@ struct UpdateFromStack : AtWeights<V> {
   OE_INLINE void operator()(const Tile<V, kRows, kColumns>& tile) const {
     V gradient[kRows * kColumns];
     tiling::Spill<V>{gradient}(tile);
-    (*this)(Spilled<V>{gradient, kRows, kColumns});
+    (*this)(gradient, kRows, kColumns);
   }
 
-  OE_INLINE void operator()(Spilled<V> tile) const {
-    const int stretch = this->weights.stride == tile.columns ? tile.rows : 1;
-    for (int r = 0; r < tile.rows; r += stretch) {
-      this->parameters->update_from(tile.sums + r * tile.columns, this->weights[r], stretch * tile.columns);
+  OE_INLINE void operator()(V* gradient, int rows, int columns) const {
+    const int stretch = this->weights.stride == columns ? rows : 1;
+    for (int r = 0; r < rows; r += stretch) {
+      this->parameters->update_from(gradient + r * columns, this->weights[r], stretch * columns);
     }
   }
 };

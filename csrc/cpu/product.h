@@ -72,21 +72,6 @@ struct Tile {
   }
 };
 
-// A tile's sums in memory.
-template <class V>
-struct Spilled {
-  V* sums;
-  int rows;
-  int columns;
-
-  template <class Use>
-  OE_INLINE void for_each(Use use) const {
-    for (int c = 0; c < columns; ++c) {
-      for (int r = 0; r < rows; ++r) use(r, c, sums[r * columns + c]);
-    }
-  }
-};
-
 namespace tiling {
 
 // The shorter side is held in registers while the longer one streams past.
@@ -161,14 +146,32 @@ OE_INLINE void with_constant(int value, Body body) {
   }(std::make_integer_sequence<int, kLargest>{});
 }
 
-// One tile of any shape. A product has at most two that are not full, so all finishes share this code.
-template <class V, class Left, class Right>
-__attribute__((noinline)) void spill_tile(int row, int height, int columns, int depth, Left left, Right right, V* to) {
-  with_constant<kMostColumns>(columns, [&]<class Width>(Width) OE_INLINE_LAMBDA {
-    with_constant<most_rows(Width::kInt)>(height, [&]<class Height>(Height) OE_INLINE_LAMBDA {
-      run_tiles<Height::kInt, Width::kInt>(row, 1, depth, left, right, Spill<V>{to});
-    });
+// One tile that is not full. A product has at most two, so they leave their sums in memory, and all finishes share the
+// code for each height. The exceptions end the usual batches in the planner's favourite panels, of six rows.
+template <int kColumns, class Left, class Right, class Finish>
+OE_INLINE void run_low_tile(int row, int height, int depth, Left left, Right right, const Finish& all_rows) {
+  using V = typename Finish::V;
+  constexpr int kMost = most_rows(kColumns);
+  if constexpr (kMost == 6 && sizeof(ScalarOf<V>) == sizeof(float)) {
+    if (height == 5) return run_tiles<5, kColumns>(row, 1, depth, left, right, all_rows);
+    if (height == 4) return run_tiles<4, kColumns>(row, 1, depth, left, right, all_rows);
+  }
+  V sums[kMost * kColumns];
+  with_constant<kMost>(height, [&]<class Height>(Height) OE_INLINE_LAMBDA {
+    run_tiles<Height::kInt, kColumns>(row, 1, depth, left, right, Spill<V>{sums});
   });
+  Finish finish = all_rows;
+  finish.skip(row);
+  if constexpr (requires { finish(sums, height, kColumns); }) {
+    finish(sums, height, kColumns);
+  } else {
+    for (int r = 0; r < height; ++r, finish.skip(1)) {
+      Tile<V, 1, kColumns> one_row;
+      OE_UNROLL
+      for (int c = 0; c < kColumns; ++c) one_row.sums[0][c] = sums[r * kColumns + c];
+      finish(one_row);
+    }
+  }
 }
 
 }  // namespace tiling
@@ -189,26 +192,17 @@ OE_INLINE void row_product(int columns, int depth, Left left, Right right, const
 // finish gets sum over k < depth of left(r, k) * right(c, k), for r < rows and c < columns <= kMostColumns.
 template <class Left, class Right, class Finish>
 void product(int rows, int columns, int depth, Left left, Right right, const Finish& finish) {
-  using V = typename Finish::V;
-  int row = 0;
-  int most = 0;
   tiling::with_constant<kMostColumns>(columns, [&]<class Width>(Width) OE_INLINE_LAMBDA {
     constexpr int kMost = most_rows(Width::kInt);
     const int full = rows % kMost == 0 ? rows / kMost : greater(rows / kMost - 1, 0);
     if (full > 0) tiling::run_tiles<kMost, Width::kInt>(0, full, depth, left, right, finish);
-    most = kMost;
-    row = full * kMost;
+    // The last two tiles share what is left evenly, since a low tile has too few chains to hide their latency.
+    for (int row = full * kMost; row < rows;) {
+      const int height = rows - row > kMost ? (rows - row + 1) / 2 : rows - row;
+      tiling::run_low_tile<Width::kInt>(row, height, depth, left, right, finish);
+      row += height;
+    }
   });
-  // The last two tiles share what is left evenly, since a low tile has too few chains to hide their latency.
-  while (row < rows) {
-    const int height = rows - row > most ? (rows - row + 1) / 2 : rows - row;
-    V sums[kRegisters];
-    tiling::spill_tile(row, height, columns, depth, left, right, sums);
-    Finish rest = finish;
-    rest.skip(row);
-    rest(Spilled<V>{sums, height, columns});
-    row += height;
-  }
 }
 
 // The same for a depth of 1, where there are no chains and `right` can stay in registers.

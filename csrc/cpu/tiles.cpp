@@ -109,9 +109,9 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     if (op.index + 1 < program_.ops.count && adds_in_product(program_.ops[op.index + 1])) {
       return forward_with_skip(layer, rows, program_.ops[op.index + 1]);
     }
-    share(layer.panels.count, operations(rows, layer.depth(), layer.panels), [&](int panel, int) {
-      forward_product(rows, layer.panels.start(panel), layer.panels.width(panel), layer.depth(),
-                      along(inputs_of(layer)), down(weights_of(layer, panel)), layer.out);
+    share(layer.panels.count, operations(rows, layer.depth, layer.panels), [&](int panel, int) {
+      forward_product(rows, layer.panels.start(panel), layer.panels.width(panel), layer.depth, along(inputs_of(layer)),
+                      down(weights_of(layer, panel)), layer.out);
     });
   }
 
@@ -126,8 +126,8 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
       backward_product(rows, layer.strips.start(strip), width, layer.outputs, along(scalars(errors)), down(transposed),
                        layer.in, as_rows(this->errors(op.input)));
     });
-    share(layer.panels.count, operations(rows, layer.depth(), layer.panels), [&](int panel, int) {
-      gradient_product(when_, layer.depth(), layer.panels.width(panel), rows, down(inputs_of(layer)),
+    share(layer.panels.count, operations(rows, layer.depth, layer.panels), [&](int panel, int) {
+      gradient_product(when_, layer.depth, layer.panels.width(panel), rows, down(inputs_of(layer)),
                        down(errors.from_column(layer.panels.start(panel))), parameters_, weights_of(layer, panel));
     });
   }
@@ -164,11 +164,11 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
 
   // Each row starts at the constant 1, if there is a bias.
   static OE_INLINE Rows<T> inputs_of(const TileLayer<T>& layer) {
-    return scalars(layer.in.values).from_column(layer.first_row() - 1);
+    return scalars(layer.in.values).from_column(layer.first_row - 1);
   }
 
   [[nodiscard]] OE_INLINE Rows<V> weights_of(const TileLayer<T>& layer, int panel) const {
-    return layer.panel(parameters_.weights(), panel).from_row(layer.first_row());
+    return layer.panel(parameters_.weights(), panel).from_row(layer.first_row);
   }
 
   static int64_t operations(int rows, int depth, const Panels& panels) {
@@ -183,11 +183,11 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   }
 
   void forward_with_skip(const TileLayer<T>& layer, int rows, const Op& closing) {
-    share(layer.panels.count, operations(rows, layer.depth(), layer.panels), [&](int panel, int) {
+    share(layer.panels.count, operations(rows, layer.depth, layer.panels), [&](int panel, int) {
       const auto columns = [&](int value) {
         return as_rows(this->values(value)).from_column(layer.panels.start(panel));
       };
-      product(rows, layer.panels.width(panel), layer.depth(), along(inputs_of(layer)), down(weights_of(layer, panel)),
+      product(rows, layer.panels.width(panel), layer.depth, along(inputs_of(layer)), down(weights_of(layer, panel)),
               EmitTo<V, Emit::kPlusSkip>{columns(closing.output), columns(closing.skip)});
     });
   }

@@ -91,7 +91,8 @@ class Stepper {
 
   // One step for each run. Lane l has its slots at slots + l * lane_stride, and lanes beyond size() have example 0 in
   // theirs. `is_full` promises that no slot is empty.
-  void step(const Optimizer& optimizer, const Data<T>& data, int64_t* slots, int64_t lane_stride, bool is_full) {
+  OE_INLINE void step(const Optimizer& optimizer, const Data<T>& data, int64_t* slots, int64_t lane_stride,
+                      bool is_full) {
     block_.lane_stride = lane_stride;
     if (!is_steady_ || !is_full) {
       find_examples(optimizer, data, slots);
