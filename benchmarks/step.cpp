@@ -13,7 +13,7 @@ double microseconds(const std::vector<int64_t>& widths, size_t runs) {
   const std::vector<float> init = net.init({0});
   const oe_optimizer optimizer = oe_default_optimizer(OE_SGD);
   orderengine::Ensemble ensemble({sizeof(oe_ensemble_options), net.get(), &optimizer, 1, static_cast<int64_t>(runs),
-                                  orderengine::matrix(init, net.params()), nullptr});
+                                  orderengine::matrix(init, net.params()), nullptr, nullptr, 0});
   std::vector<float> x(runs * static_cast<size_t>(widths[0]));
   for (size_t k = 0; k < x.size(); ++k) x[k] = std::sin(static_cast<float>(k + 1));
   const std::vector<int32_t> y(runs);

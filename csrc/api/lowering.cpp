@@ -59,13 +59,15 @@ void Builder::lower_layers(size_t end, const std::string& place, const std::stri
     end_ = end;
     place_ = list_place_ = join(place, "layers[", index, "]");
     path_ = join(path, index, ".");
-    std::string names;
+    const std::string_view wanted = layer.kind != nullptr ? layer.kind : "";
     kind_ = kAbsent;
-    for_each_layer_kind([&](int kind, const char* name) {
-      names += join(names.empty() ? "'" : ", '", name, "'");
-      if (layer.kind != nullptr && std::string_view(layer.kind) == name) kind_ = kind;
-    });
-    if (kind_ == kAbsent) refuse("kind is '", layer.kind != nullptr ? layer.kind : "", "', but must be one of ", names);
+    for_each_layer_kind([&](int kind, const char* name) { kind_ = wanted == name ? kind : kind_; });
+    if (kind_ == kAbsent) {
+      std::string names;
+      for_each_layer_kind(
+          [&](int /*kind*/, const char* name) { names += join(names.empty() ? "'" : ", '", name, "'"); });
+      refuse("kind is '", wanted, "', but must be one of ", names);
+    }
     kind_name_ = layer.kind;
     place_ = join(list_place_, " (", kind_name_, ")");
     Operations::visit(kind_, [&]<class Kind>(Kind) { Kind::lower(layer, *this); });

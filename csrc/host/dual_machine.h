@@ -106,7 +106,7 @@ class DualMachine final : public Hessian<ScalarOf<P>>, public Workspace<Dual<P>>
   template <class Take>
   void place_tensors(Take take) {
     const auto grid = [&](int rows, int columns) {
-      return Grid<V>::over(take(2 * rows * stride_of(columns)), stride_of(columns));
+      return Grid<V>::over(take(int64_t{2} * rows * stride_of(columns)), stride_of(columns));
     };
     int widest = 0;
     for (int index = 0; index < program_.tensors.count; ++index) {

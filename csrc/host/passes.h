@@ -59,14 +59,14 @@ inline double padded_weights(const Network& net) {
   return numbers;
 }
 
-// Roughly the values, slopes and errors of a block, and what its operations keep.
-inline double signal_numbers(const Network& net, int capacity) {
-  double numbers = 0;
-  for (const Op& op : net.program->ops) {
-    numbers += static_cast<double>(demands_of(net, op, capacity).kept);
-    numbers += 3.0 * most_rows_of(net, op.output, capacity) *
-               (width_of(net, op.output) + (op.index == 0 ? width_of(net, 0) : 0));
-  }
+// Roughly the values, slopes and errors of a block, and what its operations keep. Each row has so much `padding`.
+inline double signal_numbers(const Network& net, int capacity, int padding = 2 * kMostLanes) {
+  const auto size = [&](int value) {
+    return static_cast<double>(most_rows_of(net, value, capacity)) * (width_of(net, value) + padding);
+  };
+  double numbers = size(0);
+  for (const Op& op : net.program->ops)
+    numbers += 3 * size(op.output) + static_cast<double>(demands_of(net, op, capacity).kept);
   return numbers;
 }
 
@@ -77,8 +77,8 @@ double group_bytes(const GroupShape& shape, const Kernel<T>& kernel, double extr
   const Network& net = shape.net;
   const auto params = static_cast<double>(net.params);
   const int slots = 1 + moments_of(shape.rule) + (shape.accumulates || net.vocabulary != 0 ? 1 : 0);
-  const double numbers =
-      params + slots * (kernel.lanes == 1 ? padded_weights(net) : params) + signal_numbers(net, shape.capacity);
+  const double numbers = params + slots * (kernel.lanes == 1 ? padded_weights(net) : params) +
+                         signal_numbers(net, shape.capacity, kernel.lanes == 1 ? 2 * kMostLanes : 1);
   return (numbers * sizeof(T) + extra_bytes) * kernel.lanes + kFixedBytes;
 }
 

@@ -32,6 +32,8 @@ class Dataset:
     def __init__(self, x: ArrayLike, y: ArrayLike) -> None:
         self._x = inputs(x)
         targets = _anywhere(y, "y")
+        if isinstance(targets, np.ndarray) and targets.dtype == np.uint8 and _width(targets) > 1 and _is_boolean(y):
+            targets = targets.astype(np.float32)  # as integers, one-hot rows could pass for labels of positions
         if targets.ndim not in (1, 2):
             raise ValueError(f"y has shape {targets.shape}, but must be (n,) labels or (n, outputs) targets")
         self._y = _kept(targets, "y")
@@ -62,6 +64,14 @@ class Dataset:
 
     def __setstate__(self, names: tuple[Columns | None, Columns | None]) -> None:
         self._names = names
+
+
+def _is_boolean(value: ArrayLike) -> bool:
+    try:
+        _convert.numbers(value, "y", booleans=False)
+    except TypeError:
+        return True
+    return False
 
 
 def _width(y: Array) -> int:

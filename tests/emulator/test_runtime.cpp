@@ -128,7 +128,7 @@ TEST_CASE("an ensemble's step on device arrays only queues kernels, on the calle
   REQUIRE(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
   execution.stream = stream;
   const oe_ensemble_options options{
-      sizeof(options), job.options().net, job.options().optimizer, 1, 0, job.options().init, nullptr};
+      sizeof(options), job.options().net, job.options().optimizer, 1, 0, job.options().init, nullptr, nullptr, 0};
   const std::vector<float> x = {1, 2, 3, 4, 5, -1, -2, -3, -4, -5};
   const std::vector<int64_t> y = {2, 0};
   std::vector<double> expected(2);

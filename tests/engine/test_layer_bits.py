@@ -140,6 +140,12 @@ def test_a_later_token_changes_no_earlier_output(layer_target, later):
     assert (after[::2, 4:] != before[::2, 4:]).all()
 
 
+def test_a_key_that_is_not_seen_spoils_no_gradient(layer_target):
+    net = oe.Network([nn.Embedding(2, 1), nn.Attention(1, 1, bias=False)], loss="mse")
+    weights, data = np.float32([1, 1e25, 0, 0, 1, 1]), oe.Dataset([[0], [1]], np.float32([1e15, 1e25]))
+    assert np.isfinite(layer_target.call(oe.gradient, net, weights, data)).all()
+
+
 def test_constant_rows_and_huge_scores_stay_finite(layer_target):
     norms = oe.Network([nn.LayerNorm(20), nn.RMSNorm(20), nn.Linear(20, 2)])
     flat = oe.Dataset(np.repeat([[0.0], [3.7], [1e6]], 20, axis=1), [0, 1, 0])

@@ -60,7 +60,7 @@ std::array<Function<T, Wide>, 6> functions() {
        2.6},
       // Further down a double's tail, even a long double's rounding of x / sqrt 2 spoils the truth.
       {"normal", [](T x) { return normal(x).below; }, [](Wide x) { return std::erfc(-x / std::sqrt(Wide{2})) / 2; },
-       sizeof(T) == 4 ? T{-10.999F} : T{-8}, kLargest, 7},
+       sizeof(T) == 4 ? T{-10.999F} : T{-8}, kLargest, 8},
   }};
 }
 

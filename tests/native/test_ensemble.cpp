@@ -73,9 +73,9 @@ class Simulation {
     const std::vector<double> schedule(100, 0.7);
     oe_optimizer optimizer = oe_default_optimizer(OE_ADAMW);
     optimizer.schedule = matrix(schedule, 100);
-    return orderengine::Ensemble(
-        {sizeof(oe_ensemble_options), net.get(), &optimizer, kBatch, kRuns, matrix(init, net.params()), nullptr},
-        &execution);
+    return orderengine::Ensemble({sizeof(oe_ensemble_options), net.get(), &optimizer, kBatch, kRuns,
+                                  matrix(init, net.params()), nullptr, nullptr, 0},
+                                 &execution);
   }
 
   std::vector<double> x_ = std::vector<double>(kRuns * kBatch * 2);

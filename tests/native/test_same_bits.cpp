@@ -69,7 +69,7 @@ TEST_CASE("Hessian-vector products equal the reference on every instruction set"
 
 // If the engine's bits changed on purpose, raise the arithmetic version. If the test jobs changed, only pin anew.
 TEST_CASE("every machine gives the pinned bits") {
-  constexpr uint64_t kPinned = 0xB7A83DCCB4D92257;
+  constexpr uint64_t kPinned = 0x66C0D9D6627C2C71;
   CHECK(oe_arithmetic_version() == 1);
   CHECK(hash_of_pinned_jobs(on_reference()) == kPinned);
   CHECK(hash_of_pinned_jobs(on_cpu("auto", "auto", 2)) == kPinned);
@@ -79,7 +79,7 @@ TEST_CASE("every machine gives the pinned bits of transformers") {
   uint64_t hash = 0xCBF29CE484222325;
   for (int index = 0; index < 8; ++index)
     hash = fold(hash, Job(transformer_recipe(index)).run(on_cpu("auto", "auto", 2)));
-  CHECK(hash == 0x1234);
+  CHECK(hash == 0x08ECFA1D96BB7046);
 }
 
 }  // namespace

@@ -161,5 +161,6 @@ def test_windows_of_a_text_stay_as_small_as_the_text():
 def test_a_context_as_long_as_the_outputs_goes_by_the_type_of_y():
     net, x = gpt(5, 5), np.arange(10).reshape(2, 5) % 5
     one_hot = np.eye(5)[[3, 1]]
-    losses = [oe.evaluate(net, net.init(0), oe.Dataset(x, y)).loss[0] for y in (one_hot, [3, 1], one_hot.astype(int))]
-    assert losses[0] == losses[1] != losses[2]
+    forms = one_hot, [3, 1], one_hot.astype(bool), one_hot.astype(int)
+    losses = [oe.evaluate(net, net.init(0), oe.Dataset(x, y)).loss[0] for y in forms]
+    assert losses[0] == losses[1] == losses[2] != losses[3]

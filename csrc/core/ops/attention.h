@@ -143,11 +143,20 @@ class Span {
     for (int lane = 0, keyed = kAbsent; lane < kLanes && drops_; ++lane) {
       const auto [example, position] = machine_.place(op_.output, query(lane));
       if (example != keyed) key = mask_key(machine_.masks(), op_.layer, keyed = example);
-      counters_[lane] = key.offset + static_cast<uint32_t>((int64_t{head_} * context + position) * context + first_key_ -
-                                                           starts[query(lane) - first_]);
+      counters_[lane] = key.offset + static_cast<uint32_t>((int64_t{head_} * context + position) * context +
+                                                           first_key_ - starts[query(lane) - first_]);
       salts_[lane] = key.salt;
     }
     return true;
+  }
+
+  // Calls use(key, whether each query sees it).
+  template <class Use>
+  OE_INLINE void for_each_key(Use use) const {
+    const P from = sees_from_;
+    const P until = sees_until_;
+    P key{};
+    for (int j = 0, keys = keys_; j < keys; ++j, key += constant<P>(1)) use(j, (key >= from ? key : until) < until);
   }
 
   // Turns the scores in p_ into probabilities.
@@ -156,12 +165,6 @@ class Span {
     const int keys = keys_;
     const P scale = constant<P>(attention_scale(size_));
     const P one = constant<P>(1);
-    const P from = sees_from_;
-    const P until = sees_until_;
-    const auto for_each_key = [&](auto use) OE_INLINE_LAMBDA {
-      P key{};
-      for (int j = 0; j < keys; ++j, key += one) use(j, (key >= from ? key : until) < until);
-    };
     P top = splat<P>(-infinity<T>());
     for_each_key([&](int j, auto sees)
                      OE_INLINE_LAMBDA { top = greater(sees ? plain(p.load(j, 0)) * scale : top, top); });
@@ -185,7 +188,11 @@ class Span {
     const int keys = keys_;
     const P scale = constant<P>(attention_scale(size_));
     V expected{};
-    for (int j = 0; j < keys; ++j) expected = fma(p.load(j, 0), dp.load(j, 0), expected);
+    for_each_key([&](int j, auto sees) OE_INLINE_LAMBDA {
+      const V seen = select(sees, dp.load(j, 0), V{});  // an unseen one may have overflowed
+      dp.store(j, 0, seen);
+      expected = fma(p.load(j, 0), seen, expected);
+    });
     for (int j = 0; j < keys; ++j) dp.store(j, 0, p.load(j, 0) * (dp.load(j, 0) - expected) * scale);
   }
 

@@ -169,6 +169,7 @@ OE_API oe_status oe_net_create(const oe_net_options* options, oe_net** net);
  *
  *   "linear"      inputs, outputs, bias
  *   "activation"  activation
+ *   "gated"       activation: of the first half, times the second half
  *   "layer_norm"  inputs, eps, bias
  *   "rms_norm"    inputs, eps
  *   "residual"    layers: adds its input to what the next so many entries, nested ones included, make of it
