@@ -64,9 +64,8 @@ template <class Options>
 std::vector<Options> all_sized(const Options* given, int64_t count, const char* name) {
   const size_t spacing = sized(given, name).size;
   std::vector<Options> all;
-  for (size_t index = 0; index < static_cast<size_t>(count); ++index) {
-    all.push_back(
-        sized(reinterpret_cast<const Options*>(reinterpret_cast<const char*>(given) + index * spacing), name));
+  for (const auto* next = reinterpret_cast<const char*>(given); count-- > 0; next += spacing) {
+    all.push_back(sized(reinterpret_cast<const Options*>(next), name));
   }
   return all;
 }

@@ -18,7 +18,7 @@ bool fits_in_lanes(const Network& net) {
   const auto is_dense = [&](const Op& op) {
     return is_a<Linear>(op) && (op.index == 0 || program.values[op.input].activation != kAbsent);
   };
-  return net.params <= kLargestLaneNetwork && std::all_of(program.ops.begin(), program.ops.end(), is_dense);
+  return net.params <= kLargestLaneNetwork && std::ranges::all_of(program.ops, is_dense);
 }
 
 // How long the busiest thread takes over a step of all its runs.

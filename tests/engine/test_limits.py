@@ -78,6 +78,9 @@ OUTCOMES = {
     "fit(oe.MLP([1, 2], embedding=(2**25, 1)), tokens, init=np.zeros(2**25 + 4, 'f4'))": SIZE.format(
         "the threads' scratch"
     ),
+    "oe.predict(oe.Network([oe.nn.Embedding(2, 1)] + [oe.nn.Linear(1, 1)] * 99), [0] * 200, [[0] * 2**16])": (
+        SIZE.format("the threads' scratch")
+    ),
     "fit().diverged_at.tolist()": r"\[-1\]",  # after all those refusals
 }
 
