@@ -7,7 +7,7 @@ import importlib
 from collections.abc import Callable
 from pathlib import Path
 
-from . import costs, gpu, limits, shapes, steps, sweeps, table, transformers
+from . import costs, gpu, limits, shapes, steps, sweeps, table, transformer_table
 from .workloads import WORKLOADS
 
 
@@ -15,8 +15,8 @@ def main() -> None:
     parts: dict[str, Callable[[], None]] = {
         "table": lambda: table.run(workloads, options.rounds, options.out),
         "shapes": lambda: shapes.run(range(*options.seeds), options.rounds, options.out),
-        "transformers": lambda: transformers.run(None, options.rounds, options.out),
-        "random-transformers": lambda: transformers.run(range(20), options.rounds, options.out),
+        "transformers": lambda: transformer_table.run(None, options.rounds, options.out),
+        "random-transformers": lambda: transformer_table.run(range(20), options.rounds, options.out),
         "costs": lambda: costs.run(options.out),
         "steps": lambda: steps.run(options.rounds, options.out),
         "sweeps": lambda: sweeps.run(options.rounds, options.out),

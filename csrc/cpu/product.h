@@ -142,7 +142,8 @@ struct Constant {
 template <int kLargest, class Body>
 OE_INLINE void with_constant(int value, Body body) {
   [&]<int... kBelow>(std::integer_sequence<int, kBelow...>) OE_INLINE_LAMBDA {
-    static_cast<void>(((value == kBelow + 1 && (body(Constant<kBelow + 1>{}), true)) || ...));
+    static_cast<void>(
+        (((value == kBelow + 1 || kBelow + 1 == kLargest) && (body(Constant<kBelow + 1>{}), true)) || ...));
   }(std::make_integer_sequence<int, kLargest>{});
 }
 
