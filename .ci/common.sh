@@ -44,15 +44,16 @@ native_tests() { # NAME [CMAKE OPTION...]
   run_ctest "$1"
 }
 
-# shellcheck disable=SC2034
-sanitized=(-DCMAKE_BUILD_TYPE=None "-DCMAKE_CXX_FLAGS=-O1 -g1")
-
 parallel_pytest() { pytest --numprocesses "$CMAKE_BUILD_PARALLEL_LEVEL" --dist worksteal "$@"; }
+
+configure_emulated() {
+  apt_install libboost-context-dev
+  configure emulated -DORDERENGINE_EMULATE_CUDA=ON "-DORDERENGINE_OMIT_ISAS=avx512;avx2" -DCMAKE_CXX_FLAGS_RELEASE=-O2
+}
 
 # The installed package holds the real kernels, which can't run here. Its tests run on the emulated ones instead.
 emulated_cuda_tests() { # [PYTEST OPTION...]
-  apt_install libboost-context-dev
-  configure emulated -DORDERENGINE_EMULATE_CUDA=ON "-DORDERENGINE_OMIT_ISAS=avx512;avx2" -DCMAKE_CXX_FLAGS_RELEASE=-O2
+  configure_emulated
   cmake --build build/emulated --target orderengine_emulated
   LD_LIBRARY_PATH=$PWD/build/emulated/tests/emulator parallel_pytest -m cuda "$@"
 }

@@ -29,6 +29,9 @@ target_compile_options(test_c99 PRIVATE -pedantic-errors)
 target_link_libraries(test_c99 PRIVATE orderengine orderengine_options)
 add_test(NAME c99 COMMAND test_c99)
 
+get_property(programs DIRECTORY PROPERTY BUILDSYSTEM_TARGETS)
+add_custom_target(native_tests DEPENDS ${programs})
+
 add_executable(measure_errors EXCLUDE_FROM_ALL measure_errors.cpp ${PROJECT_SOURCE_DIR}/csrc/core/software_fma.cpp)
 target_link_libraries(measure_errors PRIVATE orderengine_options)
 

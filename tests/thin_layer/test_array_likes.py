@@ -131,7 +131,7 @@ def exchanging(form, folder):
 
 def sweeping(form, _):
     """The job that `sweep` and `estimate` make of their arguments, tried on its first run."""
-    problem = NET, form(ORDERS), 0, oe.Adam(form(RATES), schedule=form(SCHEDULES)), 2, "float32"
+    problem = NET, form(ORDERS), 0, "pytorch", oe.Adam(form(RATES), schedule=form(SCHEDULES)), 2, "float32"
     keep = Keep(function=lambda run: form(X))
     job = Job.of(DATA, None, keep, *problem, here=True, backend="cpu", threads=1)
     result = job.train((slice(0, 2),) * 3, False)
@@ -154,7 +154,18 @@ def counting(form):
     ensemble = oe.Ensemble(net, init=result.state, optimizer=oe.SGD())
     ensemble.clone(chosen, 1)
     sweep = Job.of(
-        DATA, None, None, net, orders, chosen, oe.SGD(), form(np.array([1, 2])), "f4", here=True, backend="cpu"
+        DATA,
+        None,
+        None,
+        net,
+        orders,
+        chosen,
+        "pytorch",
+        oe.SGD(),
+        form(np.array([1, 2])),
+        "f4",
+        here=True,
+        backend="cpu",
     )
     picked = {"orders": orders[chosen].to_array(), "state": result.state[chosen].weights, "cloned": ensemble.weights}
     return result_arrays(result) | picked | sweep.problem.settings

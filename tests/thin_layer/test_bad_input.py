@@ -352,7 +352,7 @@ def test_selections_of_runs(selection):
         ([4, 0, 2], {}, ValueError, ["widths[1] is 0"]),
         ([4, 2.5], {}, TypeError, ["widths[1] must be an integer"]),
         ([4, 2**32 + 2], {}, ValueError, ["widths[1] is 4294967298"]),
-        ([4, 2], {"activation": "gelu"}, ValueError, ["activation is 'gelu'", "'gelu_tanh'"]),
+        ([4, 2], {"activation": "swish"}, ValueError, ["activation is 'swish'", "'gelu_tanh'"]),
         ([4, 2], {"activation": torch.relu}, TypeError, ["activation must be a name"]),
         ([4, 2], {"loss": "l1"}, ValueError, ["loss is 'l1'", "'mse'"]),
         ([4, 2], {"bias": "no"}, TypeError, ["bias must be True or False"]),

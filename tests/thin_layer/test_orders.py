@@ -105,7 +105,7 @@ def test_orders_longer_than_one_task_of_the_expansion():
     assert_means(orders.blocks(sizes, seeds=3), 7, [padded(books, 7)])
 
 
-@pytest.mark.parametrize("block_length", [1, 4])
+@pytest.mark.parametrize("block_length", [pytest.param(1, marks=pytest.mark.slow), 4])
 def test_many_books_of_very_different_sizes_alternate(block_length):
     sizes = [*np.random.default_rng(0).integers(1, 30, 1100), 20_000, *[2] * 600]
     books = np.split(orders.blocks(sizes, seeds=3).to_array()[0], np.cumsum(sizes)[:-1])

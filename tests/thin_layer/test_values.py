@@ -1,14 +1,15 @@
 """Networks, data sets, optimizers, orders and results as Python values."""
 
 import copy
+import itertools
 import pickle
 
 import numpy as np
 import pytest
+import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch.nn.utils import parameters_to_vector
 
-import oracle
 import orderengine as oe
 from support import OPTIMIZERS, assert_same_bits, random_problem
 
@@ -17,7 +18,10 @@ NET = oe.MLP([6, 5, 3], activation="tanh", embedding=(7, 2))
 
 @pytest.mark.parametrize("net", [NET, oe.MLP([3, 2]), oe.MLP([4, 1, 9, 2], bias=False)], ids=str)
 def test_weights_are_laid_out_as_parameters_to_vector(net):
-    model = oracle.Model(net)
+    model = torch.nn.Module()
+    if net.embedding:
+        model.embedding = torch.nn.Embedding(*net.embedding)
+    model.layers = torch.nn.ModuleList(torch.nn.Linear(*pair, net.bias) for pair in itertools.pairwise(net.widths))
     flat = parameters_to_vector(model.parameters())
     expected = {name: parameter.detach().numpy() for name, parameter in model.named_parameters()}
     assert net.n_params == len(flat)
