@@ -84,7 +84,7 @@ def pytest_generate_tests(metafunc):
 def _marks(target, module):
     marks = [getattr(pytest.mark, target.backend)] if target.backend in ("cuda", "triton") else []
     if target.backend == "triton":
-        repeats = module not in ("test_queries", "test_timings") and (module, target) != ("test_known_faults", TILED)
+        repeats = module != "test_queries"  # and gpu/test_triton.py trains
     elif module in SAME_BITS:
         repeats = target.kernel == "crew" and target.isa != ISAS[0]
     elif target.backend == "cuda":
