@@ -308,7 +308,7 @@ class Pass {
         worker_.spend(12 * context * size);
         const int64_t at = int64_t{head} * size;
         use(Query{example, op.causal ? position + 1 : net_.context, size, (head * context + position) * context,
-                  row * 3 * dim + at, first + dim + at, first + 2 * dim + at, int64_t{r} * dim + at,
+                  row * 3 * dim + at, first + dim + at, first + int64_t{2} * dim + at, int64_t{r} * dim + at,
                   kept_[op.index][int64_t{r} * op.heads + head]});
       }
     }
