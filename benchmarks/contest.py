@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import importlib
+import math
 import multiprocessing
 import os
 import resource
+import sys
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from concurrent.futures import Future, ProcessPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -43,10 +46,18 @@ class Contestant:
 
 @dataclass
 class Score:
-    label: str
-    seconds: float
-    difference: float  # from the first contestant's deltas: relative, the median over the checked runs
-    peak_bytes: int
+    """A contestant that failed has NaN for its numbers."""
+
+    label: str = ""
+    seconds: float = math.nan
+    difference: float = math.nan  # from the first sound contestant's deltas: relative, the median over the checked runs
+    peak_bytes: float = math.nan
+    failure: str | None = None
+
+
+def fastest(scores: dict[str, Score], contestants: Iterable[Contestant]) -> float:
+    """The least time among those that did not fail."""
+    return float(np.fmin.reduce([scores[contestant.name].seconds for contestant in contestants]))
 
 
 class _Lane:
@@ -88,15 +99,20 @@ def _seconds(run: Callable[[], object]) -> float:
 
 
 class Contest:
-    def __init__(self, contestants: Iterable[Contestant]) -> None:
-        context = multiprocessing.get_context("forkserver")
-        self._lanes = [(contestant, ProcessPoolExecutor(1, context)) for contestant in contestants]
+    """With `compile_together`, contestants prepare at the same time. That suits only those with one entry each."""
+
+    failures: ClassVar[list[str]] = []  # of all contests
+
+    def __init__(self, contestants: Iterable[Contestant], *, compile_together: bool = False) -> None:
+        self._contestants = list(contestants)
+        self._processes = {contestant.name: _new_process() for contestant in self._contestants}
+        self._compile_together = compile_together
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for _contestant, process in self._lanes:
+        for process in self._processes.values():
             process.shutdown()
 
     def hold(
@@ -105,19 +121,51 @@ class Contest:
         """Checks that everyone reaches the same weights, then keeps the best time of each."""
         scores: dict[str, Score] = {}
         expected = None
-        for contestant, process in self._lanes:
-            label, deltas = process.submit(_Lane.prepare, contestant, workload).result()
-            expected = deltas if expected is None else expected
-            sizes = np.maximum(np.linalg.norm(expected[: len(deltas)], axis=1), 1e-30)
-            difference = float(np.median(np.linalg.norm(deltas - expected[: len(deltas)], axis=1) / sizes))
-            if not difference <= contestant.tolerance:
-                raise AssertionError(f"{contestant.name} is off by {difference:.2g} on {workload}")
-            scores[contestant.name] = Score(label, np.inf, difference, 0)
+        for contestant, prepared in zip(self._contestants, self._prepare(workload), strict=True):
+            with self._at_own_risk(contestant.name, workload, scores):
+                label, deltas = prepared.result()
+                expected = deltas if expected is None else expected
+                scores[contestant.name] = Score(label, math.inf, _difference(deltas, expected, contestant.tolerance))
         for _ in range(rounds):
             each_round()
-            for contestant, process in self._lanes:
+            for name, score in scores.items():
+                if score.failure:
+                    continue
                 time.sleep(0.05)  # the last contestant's threads may still be spinning
-                score = scores[contestant.name]
-                score.seconds = min(score.seconds, process.submit(_Lane.time).result())
-                score.peak_bytes = process.submit(_Lane.peak_bytes).result()
+                with self._at_own_risk(name, workload, scores):
+                    score.seconds = min(score.seconds, self._processes[name].submit(_Lane.time).result())
+                    score.peak_bytes = self._processes[name].submit(_Lane.peak_bytes).result()
         return scores
+
+    def _prepare(self, workload: AnyWorkload) -> list[Future[tuple[str, Array]]]:
+        futures = []
+        for contestant in self._contestants:
+            futures.append(self._processes[contestant.name].submit(_Lane.prepare, contestant, workload))
+            if not self._compile_together:
+                wait(futures)
+        return futures
+
+    @contextmanager
+    def _at_own_risk(self, name: str, workload: AnyWorkload, scores: dict[str, Score]) -> Iterator[None]:
+        """A failure costs one score. The process is replaced, since it may be dead or its GPU context spoiled."""
+        try:
+            yield
+        except Exception as error:
+            scores[name] = Score(failure=f"{type(error).__name__}: {error}")
+            self.failures.append(f"{name} failed on {workload}: {scores[name].failure}")
+            print(self.failures[-1], error.__cause__ or "", file=sys.stderr)
+            self._processes[name].shutdown()
+            self._processes[name] = _new_process()
+
+
+def _new_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"))
+
+
+def _difference(deltas: Array, expected: Array, tolerance: float) -> float:
+    runs = min(len(deltas), len(expected))
+    sizes = np.maximum(np.linalg.norm(expected[:runs], axis=1), 1e-30)
+    difference = float(np.median(np.linalg.norm(deltas[:runs] - expected[:runs], axis=1) / sizes))
+    if not difference <= tolerance:
+        raise AssertionError(f"its deltas are off by {difference:.2g}")
+    return difference

@@ -1,18 +1,19 @@
-"""The named workloads on a GPU, with enough runs to fill it, beside JAX and PyTorch."""
+"""The named workloads on a GPU: beside JAX and PyTorch, and alone at awkward counts of runs."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from . import machine, output
-from .contest import Contest, Contestant
+from .contest import Contest, Contestant, fastest
 from .table import OURS, summarize
 from .workloads import Workload
 
-RUNS = {"toy": 65536, "online": 16384, "digits": 4224, "mnist1d": 1056, "fedavg": 528, "wide": 132, "characters": 528}
+FULL_CARD = {"toy": 65536, "online": 16384, "digits": 4224, "mnist1d": 1056, "fedavg": 528, "wide": 132, "characters": 528}
+AWKWARD_RUNS = (1, 8, 67, 133)  # an H100 has 132 multiprocessors
 _ON_DEMAND = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # the contestants share the GPU's memory
 _LOOSE = 0.3  # TF32 keeps 10 bits of each factor
 
@@ -29,20 +30,38 @@ TF32_PEERS = (
 )
 
 
-def run(workloads: Sequence[Workload], rounds: int, out: Path) -> None:
+def beside_peers(workloads: Sequence[Workload], rounds: int, out: Path) -> None:
     contestants = (CUDA, TRITON, *EXACT_PEERS, TRITON_TF32, *TF32_PEERS)
     hardware = machine.describe("jax", "torch") | {"gpu": machine.gpu_name()}
     rows, table = [], []
-    with Contest(contestants) as contest:
-        for workload in (replace(workload, runs=RUNS[workload.name]) for workload in workloads):
-            print(f"{workload.name}: {workload}", file=sys.stderr)
+    with Contest(contestants, compile_together=True) as contest:
+        for workload in workloads:
             scores = contest.hold(workload, rounds)
-            at_tf32 = min(scores[peer.name].seconds for peer in TF32_PEERS) / scores[TRITON_TF32.name].seconds
+            at_tf32 = fastest(scores, TF32_PEERS) / scores[TRITON_TF32.name].seconds
             row = summarize(workload, scores, EXACT_PEERS)
             rows.append(row | {"triton_times_fastest_tf32_peer": at_tf32})
             output.save_json(out / "gpu.json", {"machine": hardware, "rows": rows})
             speeds = [f"{score['gflops']:,.0f}" for score in row["contestants"].values()]
             table.append([workload.name, *speeds, f"{row['times_fastest_peer']:.2f}", f"{at_tf32:.2f}"])
+            print(*table[-1], file=sys.stderr)
     print(hardware)
     names = [contestant.name for contestant in contestants]
     output.print_table(["GFLOP/s", *names, "cuda over float32 peers", "triton over TF32 peers"], table)
+
+
+def by_count_of_runs(workloads: Sequence[Workload], rounds: int, out: Path) -> None:
+    hardware = machine.describe() | {"gpu": machine.gpu_name()}
+    rows, table = [], []
+    with Contest([CUDA]) as contest:
+        for workload in workloads:
+            speeds = []
+            for runs in (*AWKWARD_RUNS, workload.runs):
+                sized = replace(workload, runs=runs)
+                score = contest.hold(sized, rounds)[CUDA.name]
+                speeds.append(sized.flops / score.seconds / 1e9)
+                rows.append({"workload": asdict(sized), **asdict(score), "gflops": speeds[-1]})
+            output.save_json(out / "gpu-runs.json", {"machine": hardware, "rows": rows})
+            table.append([workload.name, *(f"{speed:,.1f}" for speed in speeds), f"{workload.runs:,}"])
+            print(*table[-1], file=sys.stderr)
+    print(hardware)
+    output.print_table(["GFLOP/s, by runs", *map(str, AWKWARD_RUNS), "A full card", "which is"], table)

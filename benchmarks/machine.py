@@ -7,6 +7,7 @@ import functools
 import os
 import platform
 import re
+import shutil
 import subprocess
 import tempfile
 import time
@@ -31,6 +32,8 @@ def describe(*packages: str) -> dict[str, Any]:
 
 
 def gpu_name() -> str:
+    if shutil.which("nvidia-smi") is None:
+        return "unknown"
     query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     return subprocess.run(query, capture_output=True, text=True, check=True).stdout.strip()
 

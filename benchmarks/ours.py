@@ -36,17 +36,21 @@ def on_gpu(workload: Workload, inputs: Inputs, **options: Any) -> list[Entry]:
     x, y, orders, init = map(oe.GpuArray.from_host, (inputs.x, inputs.y, inputs.orders, inputs.init))
     data = oe.Dataset(x, y)
     settings = {"init": init, "optimizer": optimizer_of(workload), "batch_size": workload.batch, **options}
-    return [
-        Entry(
-            "",
-            lambda: oe.train(workload.net, data, orders, keep_on_gpu=True, progress=False, **settings).deltas,
-            _on_host,
-        )
-    ]
 
+    def run() -> oe.Result:
+        return oe.train(workload.net, data, orders, keep_on_gpu=True, progress=False, **settings)
 
-def _on_host(deltas: Any) -> Array:
-    return np.asarray(deltas.cpu() if hasattr(deltas, "cpu") else deltas)
+    def checked_deltas(result: oe.Result) -> Array:
+        deltas: Any = result.deltas
+        if result.backend == "triton":
+            return np.asarray(deltas.cpu())
+        deltas = np.asarray(deltas)
+        differs = deltas.view(np.uint32) != whole_call(workload, inputs, backend="cpu")[0].run().view(np.uint32)
+        if differs.any():
+            raise AssertionError(f"{differs.any(axis=1).sum()} runs of the {result.kernel} kernel lack the CPU's bits")
+        return np.asarray(deltas)
+
+    return [Entry("", run, checked_deltas)]
 
 
 def stepped(workload: Workload, inputs: Inputs) -> list[Entry]:

@@ -16,6 +16,7 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#999999")  # 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """As Markdown."""
+    rows = [["failed" if cell.removesuffix("%") == "nan" else cell for cell in row] for row in rows]
     widths = [max(len(row[column]) for row in (header, *rows)) for column in range(len(header))]
     for row in (header, ["-" * width for width in widths], *rows):
         print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |")
@@ -23,7 +24,8 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def save_json(path: Path, results: object) -> None:
-    path.write_text(json.dumps(results, indent=1) + "\n")
+    """What was not measured is null."""
+    path.write_text(json.dumps(json.loads(json.dumps(results), parse_constant=lambda _: None), indent=1) + "\n")
 
 
 def new_chart(title: str, x_label: str, y_label: str) -> tuple[Figure, Axes]:

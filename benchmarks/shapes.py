@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -77,7 +76,7 @@ def run(seeds: range, rounds: int, out: Path) -> None:
     table = []
     for name, found in classes.items():
         ratios = [row["times_fastest_peer"] for row in found]
-        table.append([name, str(len(ratios)), *(f"{pick(ratios):.2f}" for pick in (min, statistics.median, max))])
+        table.append([name, str(len(ratios)), *(f"{pick(ratios):.2f}" for pick in (np.min, np.median, np.max))])
     output.print_table(["Times tuned JAX", "Shapes", "Lowest", "Median", "Highest"], table)
     _draw(classes, out / "shapes.svg")
 

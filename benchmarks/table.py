@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import machine, output
-from .contest import Contest, Contestant, Score
+from .contest import Contest, Contestant, Score, fastest
 from .workloads import AnyWorkload, Workload
 
 OURS = Contestant("orderengine", "ours", "whole_call", {"backend": "cpu"})
@@ -24,7 +23,7 @@ PEERS = (JAX_TUNED, Contestant("JAX vmap", "jax_peers", "vmap"), Contestant("tor
 def summarize(workload: AnyWorkload, scores: dict[str, Score], peers: Sequence[Contestant]) -> dict[str, Any]:
     return {
         "workload": asdict(workload),
-        "times_fastest_peer": min(scores[peer.name].seconds for peer in peers) / scores[OURS.name].seconds,
+        "times_fastest_peer": fastest(scores, peers) / scores[OURS.name].seconds,
         "contestants": {
             name: {
                 **asdict(score),
@@ -36,11 +35,16 @@ def summarize(workload: AnyWorkload, scores: dict[str, Score], peers: Sequence[C
     }
 
 
+def geometric_mean(ratios: Sequence[float]) -> float:
+    """NaN if one is missing."""
+    return float(np.exp(np.mean(np.log(ratios))))
+
+
 def run(workloads: Sequence[Workload], rounds: int, out: Path) -> None:
     hardware = machine.describe("jax", "torch")
     contestants = (OURS, *([OURS_AVX2] if hardware["isa"] == "avx512" else []), *PEERS)
     rows = [_measure(workload, contestants, rounds, hardware) for workload in workloads]
-    mean = statistics.geometric_mean(row["times_fastest_peer"] for row in rows)
+    mean = geometric_mean([row["times_fastest_peer"] for row in rows])
     results = {"machine": hardware, "geometric_mean": mean, "rows": rows}
     output.save_json(out / "table.json", results)
     print(f"{hardware}\nGeometric mean of the ratios: {mean:.2f}.\n")
@@ -82,7 +86,7 @@ def _print(rows: list[dict[str, Any]], names: list[str]) -> None:
             [
                 row["workload"]["name"],
                 *(f"{row['contestants'][name]['peak_bytes'] / 2**20:.0f}" for name in names),
-                f"{max(score['difference'] for score in row['contestants'].values()):.1e}",
+                f"{np.fmax.reduce([score['difference'] for score in row['contestants'].values()]):.1e}",
             ]
             for row in rows
         ],

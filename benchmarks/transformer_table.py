@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 
 from . import machine, output
 from .contest import Contest, Contestant
-from .table import JAX_TUNED, OURS, summarize
+from .table import JAX_TUNED, OURS, geometric_mean, summarize
 from .workloads import TRANSFORMERS, TransformerWorkload
 
 PEERS = (JAX_TUNED, Contestant("PyTorch", "torch_transformer", "process_a_core"))
@@ -52,11 +51,11 @@ def run(seeds: range | None, rounds: int, out: Path) -> None:
             speeds = "".join(f"{score['gflops']:7.1f}" for score in rows[-1]["contestants"].values())
             print(f"{rows[-1]['times_fastest_peer']:5.2f}x {speeds} GFLOP/s  {workload}", file=sys.stderr)
     ratios = [row["times_fastest_peer"] for row in rows]
-    mean = statistics.geometric_mean(ratios)
+    mean = geometric_mean(ratios)
     results = {"machine": hardware, "peak_gflops": max(peaks), "geometric_mean": mean, "rows": rows}
     output.save_json(out / ("transformers.json" if seeds is None else "random-transformers.json"), results)
     print(f"{hardware}, peak {max(peaks):.0f} GFLOP/s")
-    print(f"The ratios' geometric mean is {mean:.2f}, and the lowest {min(ratios):.2f}.\n")
+    print(f"The ratios' geometric mean is {mean:.2f}, and the lowest {np.min(ratios):.2f}.\n")
     output.print_table(
         ["GFLOP/s", *rows[0]["contestants"], "Times the fastest peer"],
         [

@@ -1,7 +1,8 @@
 """Builds, tests, sanitizes, profiles and benchmarks on a GPU, in under ten minutes and with no network.
 
-It needs nvcc, CMake, scikit-build-core, pybind11, NumPy and pytest; the benchmark also needs JAX, PyTorch and Triton.
-Each step's log and summary.json are written as it goes. A tool that is absent or refused is recorded as not run.
+It needs nvcc, CMake, scikit-build-core, pybind11, NumPy, SciPy, pytest-xdist, Hypothesis, JAX, PyTorch and Triton. The
+results folder gets summary.json, log.txt, the benchmarks' figures and the profilers' reports, as the steps end. A
+tool that is absent or refused is recorded as not run.
 """
 
 import argparse
@@ -12,21 +13,16 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SITE = ROOT / "build" / "gpu" / "site"
-SUITE = [
-    "tests/gpu/test_cuda.py",
-    "tests/thin_layer/test_ensemble.py",
-    *(f"tests/engine/test_{name}.py" for name in ("same_bits", "arithmetic_version", "independence", "known_faults")),
-]
-REFUSALS = (
-    "not supported|ERR_NVGPUCTRPERM|Failed to initialize|[Pp]ermission|LibraryNotLoaded"
-    "|does not contain CUDA|does not exist"  # from nsys stats, after a capture that was refused
-)
+CUDA_SUITE = ["tests/gpu", "tests/engine", "tests/thin_layer/test_ensemble.py"]
+TRITON_SUITE = ["tests/gpu/test_triton.py", "tests/engine/test_known_faults.py"]
+REFUSALS = "not supported|ERR_NVGPUCTRPERM|Failed to initialize|[Pp]ermission|LibraryNotLoaded|[Ii]mporter"
 
 
 @dataclass(frozen=True)
@@ -38,54 +34,71 @@ class Step:
     expected: tuple[str, ...] = ()  # patterns that the output must have
 
 
-def steps(out: Path) -> list[Step]:
+def find_tool(name: str) -> str:
+    """Nsight's installers leave its programs off the PATH."""
+    toolkit = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve().parent.parent
+    places = [toolkit / "bin"]
+    for pattern in ("nsight-systems*/bin", "nsight-systems/*/bin", "nsight-compute*", "nsight-compute/*"):
+        places += sorted([*toolkit.glob(pattern), *Path("/opt/nvidia").glob(pattern)], reverse=True)
+    return shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, places))) or name
+
+
+def steps(out: Path, rehearse: bool) -> list[Step]:
+    """The most telling come first. Their limits add up to the default of --seconds."""
     python = [sys.executable, "-m"]
-    pytest = [*python, "pytest", "-q", "-p", "no:cacheprovider"]
+    workers = min(12, os.cpu_count() or 1)  # Triton's compiler needs them; each has a context on the GPU
+    pytest = [*python, "pytest", "-q", "-p", "no:cacheprovider", "--tb=short", f"-n{workers}", "--dist=worksteal"]
     install = [*python, "pip", "install", "--no-build-isolation", "--no-deps", "--no-index", "--upgrade"]
     settings = [f"-Cbuild-dir={SITE.parent / 'cmake'}", "-Ccmake.define.ORDERENGINE_CUDA=ON"]
     sample = [sys.executable, str(ROOT / "scripts" / "gpu_sample.py")]
-    sanitizer = ["compute-sanitizer", "--error-exitcode", "1", "--tool"]
-    capture = str(out / "nsys")
-    nsys = ["nsys", "profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw=none", "-f", "true", "-o", capture]
-    ncu = ["ncu", "--clock-control", "none", "--nvtx", "--nvtx-include", "orderengine@training/", "-k", "regex:train_"]
-    under_our_range = tuple(rf"training.*train_{kernel}" for kernel in ("warp", "block", "tiled"))
+    benchmark = [*python, "benchmarks", "--out", str(out), *(["--tiny", "--only", "toy"] if rehearse else [])]
+    every_variant = [] if rehearse else ["--also", "slow"]
+    sanitizer = [find_tool("compute-sanitizer"), "--error-exitcode", "1", "--tool"]
+    nsys = [find_tool("nsys"), "profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw=none", "-f", "true"]
+    statistics = [find_tool("nsys"), "stats", "-r", "nvtx_kern_sum", "-f", "csv", "--force-export=true"]
+    ncu = [find_tool("ncu"), "--clock-control", "none", "--nvtx", "--nvtx-include", "orderengine@training/"]
+    ncu += ["-c", "3", "-k", "regex:train_", "-f", "-o", str(out / "ncu")]
+    under_our_range = (r"training.*train_",)
     return [
-        Step("build", [*install, *settings, "--target", str(SITE), str(ROOT)], 180),
-        Step("tests", [*pytest, "-m", "cuda", *SUITE], 90),
-        Step("exchange", [*pytest, "tests/gpu/test_cuda_peers.py"], 40, expected=("passed",)),
-        Step("triton", [*pytest, "-m", "triton", "tests/gpu/test_triton.py", "tests/engine/test_known_faults.py"], 100),
-        *(Step(tool, [*sanitizer, tool, *sample], 40, True) for tool in ("memcheck", "racecheck", "synccheck")),
-        Step("nsys", [*nsys, *sample], 30, True),
-        Step(
-            "nsys-stats",
-            ["nsys", "stats", "-r", "nvtx_kern_sum", "-f", "csv", f"{capture}.nsys-rep"],
-            20,
-            True,
-            under_our_range,
-        ),
-        Step("ncu", [*ncu, "-c", "1", "-f", "-o", str(out / "ncu"), *sample], 30, True, (r'Profiling "\S*train_',)),
-        Step("benchmark", [*python, "benchmarks", "gpu", "--rounds", "2", "--out", str(out)], 300),
+        Step("build", [*install, *settings, "--target", str(SITE), str(ROOT)], 120),
+        Step("self-test", sample, 10),
+        Step("runs", [*benchmark, "gpu-runs", "--rounds", "1"], 40),
+        Step("tests", [*pytest, "-m", "cuda", *every_variant, *CUDA_SUITE], 75, expected=("passed",)),
+        Step("exchange", [*pytest, "-n0", "tests/gpu/test_cuda_peers.py"], 30, expected=("passed",)),
+        Step("triton", [*pytest, "-m", "triton", *TRITON_SUITE], 75, expected=("passed",)),
+        *(Step(tool, [*sanitizer, tool, *sample], 20, True) for tool in ("memcheck", "racecheck", "synccheck")),
+        Step("nsys", [*nsys, "-o", str(out / "nsys"), *sample], 10, True),
+        Step("nsys-stats", [*statistics, str(out / "nsys.nsys-rep")], 5, True, under_our_range),
+        Step("ncu", [*ncu, *sample], 15, True, (r'Profiling "\S*train_',)),
+        Step("benchmark", [*benchmark, "gpu", "--rounds", "2"], 130),
     ]
 
 
-def run(step: Step, seconds: float, log: Path) -> str:
+def run(step: Step, seconds: float) -> tuple[str, str]:
+    """The outcome, and what the step printed."""
     if shutil.which(step.command[0]) is None:
-        return f"not run: {step.command[0]} is not installed"
+        return f"not run: {step.command[0]} is not installed", ""
     if seconds < 1:
-        return "not run: no time was left"
-    environment = os.environ | {"PYTHONPATH": str(SITE), "PYTHONUNBUFFERED": "1"}
-    with log.open("w") as file:
+        return "not run: no time was left", ""
+    path = os.pathsep.join(filter(None, [str(SITE), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": path, "PYTHONUNBUFFERED": "1"}
+    with tempfile.TemporaryFile("w+", errors="replace") as file:
         process = subprocess.Popen(
             step.command, cwd=ROOT, env=environment, stdout=file, stderr=file, start_new_session=True
         )
         try:
             status = process.wait(seconds)
         except subprocess.TimeoutExpired:
-            return f"failed: stopped after {seconds:.0f} s"
+            status = None
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
-    text = log.read_text(errors="replace")
+        file.seek(0)
+        text = file.read()
+    return f"failed: stopped after {seconds:.0f} s" if status is None else judge(step, status, text), text
+
+
+def judge(step: Step, status: int, text: str) -> str:
     missing = [pattern for pattern in step.expected if not re.search(pattern, text)]
     if status == 0 and not missing:
         return "passed"
@@ -95,24 +108,31 @@ def run(step: Step, seconds: float, log: Path) -> str:
 
 
 def main() -> int:
+    names = [step.name for step in steps(ROOT, False)]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=ROOT / "build" / "gpu" / "results")
-    parser.add_argument("--seconds", type=float, default=570, help="for all steps together")
-    parser.add_argument("--only", nargs="+", choices=[step.name for step in steps(ROOT)], help="steps to take")
+    parser.add_argument("--out", type=Path, default=ROOT / "build" / "gpu" / "results", help="the results folder")
+    parser.add_argument("--seconds", type=float, default=570, help="for all steps; one may use what others left")
+    parser.add_argument("--only", nargs="+", choices=names, default=names, help="steps to take")
+    parser.add_argument("--rehearse", action="store_true", help="tiny benchmarks, for the emulator and the interpreter")
     options = parser.parse_args()
     out = options.out.resolve()
     out.mkdir(parents=True, exist_ok=True)
-    deadline = time.monotonic() + options.seconds
+    chosen = [step for step in steps(out, options.rehearse) if step.name in options.only]
+    stretch = options.seconds / sum(step.seconds for step in chosen)
+    deadline = time.monotonic()
     summary: dict[str, str] = {}
-    for step in steps(out):
-        if options.only and step.name not in options.only:
-            continue
-        start = time.monotonic()
-        summary[step.name] = run(step, min(step.seconds, deadline - start), out / f"{step.name}.log")
-        print(f"{step.name}: {summary[step.name]} ({time.monotonic() - start:.0f} s)", flush=True)
-        (out / "summary.json").write_text(json.dumps(summary, indent=1) + "\n")
-        if step.name == "build" and summary["build"] != "passed":
-            break
+    with (out / "log.txt").open("w") as log:
+        for step in (replace(step, seconds=step.seconds * stretch) for step in chosen):
+            start = time.monotonic()
+            deadline += step.seconds
+            summary[step.name], text = run(step, deadline - start)
+            line = f"{step.name}: {summary[step.name]} ({time.monotonic() - start:.0f} s)"
+            print(line, flush=True)
+            print(f"==== {line}\n{text}", file=log, flush=True)
+            (out / "summary.json").write_text(json.dumps(summary, indent=1) + "\n")
+            (out / "nsys.sqlite").unlink(missing_ok=True)
+            if step.name == "build" and summary["build"] != "passed":
+                break
     return int(any(outcome.startswith("failed") for outcome in summary.values()))
 
 

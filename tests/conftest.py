@@ -1,20 +1,15 @@
 """The one list of places where the engine can run, and the settings that all tests share."""
 
 import functools
-import importlib.util
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 import orderengine as oe
 from support import REFERENCE, Target
 
-if importlib.util.find_spec("hypothesis"):  # the tests of scripts/gpu do without
-    from hypothesis import HealthCheck, settings
-
-    settings.register_profile(
-        "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
-    )
-    settings.load_profile("seeded")
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
 
 ISAS = oe.info()["available_isas"]
 TARGETS = [REFERENCE] + [

@@ -46,6 +46,14 @@ def test_inputs_on_the_gpu_give_the_same_bits(net, x_type, index_type):
     assert set(moved.init.streams) == {1}  # the producer is asked to order its work before the default stream
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["warp", "block", "tiled"])
+def test_a_full_card_has_the_bits_of_the_cpu(kernel):
+    """More runs than any card holds warps, so that every team takes several, and the last wave is ragged."""
+    problem = random_problem(NET, oe.Adam(0.01), runs=20_011, steps=2, gaps=0.2)
+    assert_same_bits(problem.train(Target("cuda", kernel=kernel)), problem.train(Target("cpu")))
+
+
 def test_results_can_stay_on_the_gpu_and_come_back_in():
     first = PROBLEM.train(keep_on_gpu=True, steps=(0, 3), snapshot_every=2)
     expected = PROBLEM.train(REFERENCE, steps=(0, 3), snapshot_every=2)
