@@ -14,8 +14,8 @@ from triton.compiler import ASTSource
 
 import orderengine as oe
 
-plans, programs, rules, stepper = (
-    importlib.import_module(f"orderengine.kernels.{name}") for name in ("plan", "programs", "rules", "stepper")
+plans, programs, rules, stepper, tally = (
+    importlib.import_module(f"orderengine.kernels.{name}") for name in ("plan", "programs", "rules", "stepper", "tally")
 )
 
 SHARED_BYTES = 99 << 10  # a consumer card's limit; the A100 has 163 KiB and the H100 227
@@ -98,11 +98,20 @@ def faults_of(job: tuple[int, int]) -> list[str]:
     return faults
 
 
+def compile_tally() -> None:
+    types = dict.fromkeys(["counts", "tallies", "closed_records"], "*i64") | {"numbers": "*fp32", "scores": "*fp32"}
+    types |= dict.fromkeys(["settings", "schedule", "interval_losses", "curves"], "*fp64")
+    for kernel in (tally.plan_steps, tally.count_steps):
+        source = ASTSource(kernel, {name: types.get(name, "i32") for name in kernel.arg_names})
+        triton.compile(source, target=GPUTarget("cuda", 90, 32))
+
+
 if __name__ == "__main__":
     jobs = list(itertools.product(range(len(CASES)), (80, 90)))
     if "--quick" in sys.argv:  # without the largest network, or the A100
         jobs = [(index, architecture) for index, architecture in jobs if index > 0 and architecture == 90]
     with ProcessPoolExecutor() as pool:
         found = list(itertools.chain(*pool.map(faults_of, jobs)))
+    compile_tally()
     print(f"Triton {triton.__version__}: {len(found)} faults")
     sys.exit("\n".join(found) or None)

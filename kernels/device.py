@@ -63,6 +63,10 @@ class Device:
             _native.range_end()
             self.seconds[name] += time.perf_counter() - start
 
+    def finish_work(self) -> None:
+        if self.is_gpu:
+            torch.cuda.current_stream().synchronize()
+
     def empty(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
         return torch.empty(shape, dtype=dtype, device=self.place)
 

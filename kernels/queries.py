@@ -16,7 +16,7 @@ from orderengine._triton import Settings
 from . import rules
 from .device import Device, Examples, as_tensor
 from .plan import Plan, make_plan
-from .stepper import NUMBERS, Stepper, chunk_size
+from .stepper import Stepper, chunk_size
 
 _BLOCK = 256
 
@@ -44,13 +44,14 @@ def _blocks(
     count, batch, runs = len(data.x), plan.model.batch, len(state[0])
     steps = 1 if plan.model.task == "predict" else -(-count // batch)
     stepper = Stepper(plan, rules.accumulate, state, data, steps, device)
+    stepper.numbers.zero_()[..., 0] = 1 / (count * terms_per_example(net))
     scores = np.zeros((runs, 2))
     for first in range(0, count, stepper.window * batch):
         steps = min(stepper.window, -(-(count - first) // batch))
         slots = torch.arange(first, first + steps * batch).view(steps, 1, batch)
-        numbers = np.zeros((steps, runs, NUMBERS))
-        numbers[..., 0] = 1 / (count * terms_per_example(net))
-        for step in stepper.take(slots.where(slots < count, -1), numbers):
+        tiles = stepper.take(slots.where(slots < count, -1)).cpu().numpy()
+        # In order, on the host: a library's sum may change its order with the number of runs.
+        for step in np.cumsum(tiles, axis=2, dtype=np.float64)[:, :, -1]:
             scores += step
         yield min(count, first + steps * batch), scores, stepper.signals
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from . import programs
@@ -43,23 +41,22 @@ class Stepper:
         self.signals = device.empty(runs, model.signals)
         self._plan, self._rule, self._runs, self._device = plan, rule, runs, device
         self._slots = device.empty(self.window, runs, model.batch, dtype=torch.int64)
-        self._numbers = device.empty(self.window, runs, NUMBERS)
+        self.numbers = device.empty(self.window, runs, NUMBERS)
         self._scores = device.empty(self.window, runs, model.loss_tiles, 2)
         self._clock = device.empty(1, dtype=torch.int64)
         self._graphs: dict[int, torch.cuda.CUDAGraph] = {}
         weights, firsts, seconds = (*state, state[0], state[0])[:3]  # absent moments are never touched
-        arrays = weights, firsts, seconds, self.signals, self._slots, self._numbers, self._scores, data.x, data.y
+        arrays = weights, firsts, seconds, self.signals, self._slots, self.numbers, self._scores, data.x, data.y
         self._arguments = runs, *arrays, data.x.stride(0), data.y.stride(0)
         if plan.kernel == "tiled" and device.is_gpu:  # compiles the kernels, which can't happen during a capture
-            self._numbers.zero_()
+            self.numbers.zero_()
             self._clock.zero_()
             self._launch_steps(1)
 
-    def take(self, slots: Tensor, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-        """For `(steps, runs, batch)` slots and `(steps, runs, NUMBERS)` numbers, each step's loss and right answers."""
-        steps = len(numbers)
+    def take(self, slots: Tensor) -> Tensor:
+        """Each tile's loss and right answers, for `(steps, runs, batch)` slots. Fill in `numbers` first."""
+        steps = len(slots)
         self._slots[:steps].copy_(slots)
-        self._numbers[:steps].copy_(torch.from_numpy(numbers.astype(np.float32)))
         self._scores.zero_()
         if self._plan.kernel == "fused":
             programs.fused[(self._runs,)](
@@ -69,8 +66,7 @@ class Stepper:
             self._clock.zero_()
             for size in [_STEPS_PER_GRAPH] * (steps // _STEPS_PER_GRAPH) + [1] * (steps % _STEPS_PER_GRAPH):
                 self._replay(size)
-        # In order, on the host: a library's sum may change its order with the number of runs.
-        return np.cumsum(self._scores[:steps].cpu().numpy(), axis=2, dtype=np.float64)[:, :, -1]
+        return self._scores[:steps]
 
     def _replay(self, steps: int) -> None:
         if not self._device.is_gpu:

@@ -68,7 +68,8 @@ class _Trainer:
             for rows, given in zip(state, self._start, strict=False):
                 rows.zero_() if given is None else rows.copy_(_rows(given, runs))
             stepper = Stepper(self.plan, _rule_of(job), state, self._data, job.stop - job.start, device)
-        tally = Tally(job.optimizer, runs, self.steps_taken[runs], self.diverged_at[runs], terms_per_example(job.net))
+            start = self.steps_taken[runs], self.diverged_at[runs]
+            tally = Tally(job.optimizer, runs, start, job.records, terms_per_example(job.net), device.place)
         report = self._settings.reporter(runs.start, size, job.runs)
 
         snapshots = {} if job.snapshots is None else {step: index for index, step in enumerate(job.snapshots.tolist())}
@@ -94,15 +95,10 @@ class _Trainer:
         for first in steps[:: stepper.window]:
             end = min(first + stepper.window, steps.stop)
             slots = self._slots(runs, first, end)
-            counts = (slots >= 0).sum(dim=2).cpu().numpy()
-            losses = stepper.take(slots, tally.numbers(counts))[..., 0]
-            records = range(*np.searchsorted(job.records, [first, end], side="right"))
-            edges = [0, *(job.records[records] - first), end - first]
-            for record, (start, stop) in itertools.zip_longest(records, itertools.pairwise(edges)):
-                if start < stop:
-                    tally.count(counts[start:stop], losses[start:stop])
-                if record is not None:
-                    self.curves[0, runs, record] = tally.close_interval()
+            counts = (slots >= 0).sum(dim=2).contiguous()
+            tally.plan(counts, stepper.numbers)
+            tally.count(first, counts, stepper.take(slots))
+            self._device.finish_work()
             report((end - job.start) / (job.stop - job.start))
 
     def _slots(self, runs: slice, first: int, end: int) -> Tensor:
@@ -115,7 +111,7 @@ class _Trainer:
             own = runs if job.orders.runs > 1 else slice(0, 1)
             slots = torch.from_numpy(
                 job.orders._handle.window(batch, own.start, own.stop - own.start, first, end, self._settings.execution)
-            )
+            ).to(self._device.place)
         # An array that was changed after it was checked must not lead outside the data.
         slots = slots.where(slots < len(job.data), -1)
         return slots.view(-1, end - first, batch).transpose(0, 1).expand(-1, runs.stop - runs.start, -1)
@@ -128,11 +124,13 @@ class _Trainer:
             scores = np.hstack(
                 [score(self._job.net, plan, rows, self._held_out, self._device) for rows in weights.split(size)]
             )
-            self.curves[1:, runs, record] = np.where(tally.diverged_at < 0, scores, np.nan)
+            self.curves[1:, runs, record] = np.where(tally.diverged_at.cpu().numpy() < 0, scores, np.nan)
 
     def _finish(self, state: list[Tensor], tally: Tally, runs: slice) -> None:
         is_spoiled = _is_spoiled(state[0], tally)
-        np.copyto(tally.diverged_at, tally.steps_taken, where=is_spoiled & (tally.diverged_at < 0))
+        self.steps_taken[runs] = tally.steps_taken.cpu()
+        self.diverged_at[runs] = tally.steps_taken.where(is_spoiled & (tally.diverged_at < 0), tally.diverged_at).cpu()
+        self.curves[0, runs] = tally.curves.T.cpu()
         deltas = state[0] - _rows(self._start[0], runs).to(self._device.place)
         for rows, result in zip([deltas, *state], [self.deltas, *self.state], strict=True):
             spoil(rows, is_spoiled)
@@ -145,8 +143,8 @@ def _rows(array: Any, runs: slice) -> Tensor:
     return as_tensor(array)[runs] if len(array) > 1 else as_tensor(array)
 
 
-def _is_spoiled(weights: Tensor, tally: Tally) -> Any:
-    return (tally.diverged_at >= 0) | ~weights.isfinite().all(dim=1).cpu().numpy()
+def _is_spoiled(weights: Tensor, tally: Tally) -> Tensor:
+    return (tally.diverged_at >= 0) | ~weights.isfinite().all(dim=1)
 
 
 def train(job: Job, settings: Settings) -> Result:
