@@ -6,7 +6,7 @@ import argparse
 import json
 from typing import Any
 
-from .._info import info
+from .._info import host_info, info
 from .arguments import UsageError
 
 SUMMARY = "show the version, back ends, instruction set and threads"
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> str:
-    engine = engine_info()
+    engine = engine_info() | info()
     if arguments.json:
         return json.dumps(engine, indent=2)
     rows = [
@@ -32,7 +32,8 @@ def run(arguments: argparse.Namespace) -> str:
 
 
 def engine_info() -> dict[str, Any]:
+    """It touches no GPU."""
     try:
-        return info()
+        return host_info()
     except ValueError as bad_environment:
         raise UsageError(str(bad_environment)) from None

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from ..._convert import Array
 from ..._extras import require
-from ..._info import info
+from ..._info import host_info
 from ..._text import printable
 from ...analysis.verdict import Measurements
 from ...inputs.books import Book
@@ -31,7 +31,7 @@ def run(
     from .language_model.loading import load  # noqa: PLC0415
     from .language_model.protocol import measure  # noqa: PLC0415
 
-    cores = info()["threads"]
+    cores = host_info()["threads"]
     with torch_threads(min(arguments.threads or cores, cores)):
         try:
             loaded = load(arguments.model)
