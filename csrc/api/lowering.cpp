@@ -59,16 +59,16 @@ void Builder::lower_layers(size_t end, const std::string& place, const std::stri
     end_ = end;
     place_ = list_place_ = join(place, "layers[", index, "]");
     path_ = join(path, index, ".");
-    const std::string_view wanted = layer.kind != nullptr ? layer.kind : "";
+    const char* wanted = layer.kind != nullptr ? layer.kind : "";
     kind_ = kAbsent;
-    for_each_layer_kind([&](int kind, const char* name) { kind_ = wanted == name ? kind : kind_; });
+    for_each_layer_kind([&](int kind, const char* name) { kind_ = std::string_view(wanted) == name ? kind : kind_; });
     if (kind_ == kAbsent) {
       std::string names;
       for_each_layer_kind(
           [&](int /*kind*/, const char* name) { names += join(names.empty() ? "'" : ", '", name, "'"); });
       refuse("kind is '", wanted, "', but must be one of ", names);
     }
-    kind_name_ = layer.kind;
+    kind_name_ = wanted;
     place_ = join(list_place_, " (", kind_name_, ")");
     Operations::visit(kind_, [&]<class Kind>(Kind) { Kind::lower(layer, *this); });
   }

@@ -78,8 +78,8 @@ namespace tiling {
 template <class V, int kRows, int kColumns, class Left, class Right>
 OE_INLINE void add_terms(Tile<V, kRows, kColumns>& tile, Left left, Right right, int64_t depth) {
   constexpr bool kHoldsRight = kColumns <= kRows;
-  constexpr int kHeld = lesser(kRows, kColumns);
-  constexpr int kStreamed = greater(kRows, kColumns);
+  constexpr int kHeld = kHoldsRight ? kColumns : kRows;
+  constexpr int kStreamed = kHoldsRight ? kRows : kColumns;
   V held[kHeld];
   OE_UNROLL
   for (int h = 0; h < kHeld; ++h)
