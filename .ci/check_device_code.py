@@ -35,7 +35,7 @@ def main() -> None:
     found += [f"no machine code for {arch}" for arch in ("sm_80", "sm_90") if arch not in machine_code]
     found += [
         f"no {text} in the PTX"
-        for text in ("train_warp", "train_block", "train_tiled", "fma.rn.f32", ".loc")
+        for text in ("train_warp", "train_block", "train_registers", "tiled_forward", "fma.rn.f32", ".loc")
         if text not in ptx
     ]
     sys.exit("\n".join(found) or None)

@@ -51,10 +51,14 @@ configure_emulated() {
   configure emulated -DORDERENGINE_EMULATE_CUDA=ON "-DORDERENGINE_OMIT_ISAS=avx512;avx2" -DCMAKE_CXX_FLAGS_RELEASE=-O2
 }
 
-# The installed package holds the real kernels, which can't run here. Its tests run on the emulated ones instead.
-emulated_cuda_tests() { # [PYTEST OPTION...]
+build_emulated_library() {
   configure_emulated
   cmake --build build/emulated --target orderengine_emulated
+}
+
+# The installed package holds the real kernels, which can't run here. Its tests run on the emulated ones instead.
+emulated_cuda_tests() { # [PYTEST OPTION...]
+  build_emulated_library
   LD_LIBRARY_PATH=$PWD/build/emulated/tests/emulator parallel_pytest -m cuda "$@"
 }
 

@@ -32,7 +32,7 @@ def main() -> None:
         "precision": lambda: _module("precision").run(options.out),
         "limits": lambda: _module("limits").run(options.out),
         "reading": lambda: _module("reading").run(options.out),
-        "gpu": lambda: _module("gpu").beside_peers(workloads, options.rounds, options.out),
+        "gpu": lambda: _module("gpu").beside_peers(workloads, options.rounds, options.out, rehearse=options.rehearse),
         "gpu-runs": lambda: _module("gpu").by_count_of_runs(workloads, options.rounds, options.out),
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Run it with nothing else running.")
@@ -40,14 +40,14 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=[workload.name for workload in WORKLOADS], help="workloads")
     parser.add_argument("--seeds", nargs=2, type=int, default=(0, 60), metavar=("START", "STOP"), help="of shapes")
     parser.add_argument("--rounds", type=int, default=5, help="turns that each contestant gets")
-    parser.add_argument("--tiny", action="store_true", help="a few runs and steps of each workload, to rehearse")
+    parser.add_argument("--rehearse", action="store_true", help="two runs and steps, and the GPU's peers on the CPU")
     parser.add_argument("--out", type=Path, default=Path("build/benchmarks"), help="the folder for JSON and charts")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     workloads = [workload for workload in WORKLOADS if not options.only or workload.name in options.only]
     if options.part.startswith("gpu"):
         workloads = [replace(workload, runs=FULL_CARD[workload.name]) for workload in workloads]
-    if options.tiny:
+    if options.rehearse:
         workloads = [replace(workload, runs=2, steps=2) for workload in workloads]
     parts[options.part]()
     sys.exit("\n".join(Contest.failures) or None)

@@ -12,7 +12,15 @@ from .contest import Contest, Contestant, fastest
 from .table import OURS, summarize
 from .workloads import Workload
 
-FULL_CARD = {"toy": 65536, "online": 16384, "digits": 4224, "mnist1d": 1056, "fedavg": 528, "wide": 132, "characters": 528}
+FULL_CARD = {
+    "toy": 65536,
+    "online": 16384,
+    "digits": 4224,
+    "mnist1d": 1056,
+    "fedavg": 528,
+    "wide": 132,
+    "characters": 528,
+}
 AWKWARD_RUNS = (1, 8, 67, 133)  # an H100 has 132 multiprocessors
 _ON_DEMAND = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # the contestants share the GPU's memory
 _LOOSE = 0.3  # TF32 keeps 10 bits of each factor
@@ -30,8 +38,17 @@ TF32_PEERS = (
 )
 
 
-def beside_peers(workloads: Sequence[Workload], rounds: int, out: Path) -> None:
-    contestants = (CUDA, TRITON, *EXACT_PEERS, TRITON_TF32, *TF32_PEERS)
+def _without_a_gpu(contestant: Contestant) -> Contestant:
+    """For a rehearsal: Triton's interpreter and the peers take arrays on the host."""
+    if contestant.module == "ours":
+        return contestant if contestant is CUDA else replace(contestant, function="whole_call")
+    return replace(contestant, function="vmap", options={})
+
+
+def beside_peers(workloads: Sequence[Workload], rounds: int, out: Path, *, rehearse: bool = False) -> None:
+    contestants = [CUDA, TRITON, *EXACT_PEERS, TRITON_TF32, *TF32_PEERS]
+    if rehearse:
+        contestants = list(map(_without_a_gpu, contestants))
     hardware = machine.describe("jax", "torch") | {"gpu": machine.gpu_name()}
     rows, table = [], []
     with Contest(contestants, compile_together=True) as contest:

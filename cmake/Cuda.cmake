@@ -1,6 +1,8 @@
 # Finds nvcc, and says how device code is compiled.
-set(cuda_sources backend.cpp call.cpp ensemble.cpp fused_kernel.cpp fused_launcher.cpp layout.cpp plan.cpp query.cpp runtime.cpp train.cpp transfer.cpp
-  device/arrays.cu device/fused.cu device/results.cu device/steps.cu)
+set(cuda_sources backend.cpp call.cpp ensemble.cpp kernels.cpp launcher.cpp layout.cpp memory.cpp plan.cpp query.cpp
+  runtime.cpp tiled_machine.cpp tiles.cpp train.cpp transfer.cpp
+  device/arrays.cu device/ends.cu device/linear.cu device/registers.cu device/resident.cu device/results.cu
+  device/steps.cu)
 list(TRANSFORM cuda_sources PREPEND ${PROJECT_SOURCE_DIR}/csrc/cuda/)
 
 if(NOT ORDERENGINE_CUDA OR (ORDERENGINE_CUDA STREQUAL AUTO AND (CMAKE_CROSSCOMPILING OR ORDERENGINE_SANITIZE)))

@@ -51,25 +51,28 @@ def steps(out: Path, rehearse: bool) -> list[Step]:
     install = [*python, "pip", "install", "--no-build-isolation", "--no-deps", "--no-index", "--upgrade"]
     settings = [f"-Cbuild-dir={SITE.parent / 'cmake'}", "-Ccmake.define.ORDERENGINE_CUDA=ON"]
     sample = [sys.executable, str(ROOT / "scripts" / "gpu_sample.py")]
-    benchmark = [*python, "benchmarks", "--out", str(out), *(["--tiny", "--only", "toy"] if rehearse else [])]
+    benchmark = [*python, "benchmarks", *(["--rehearse", "--only", "toy"] if rehearse else []), "--out", str(out)]
+    not_all_skipped = () if rehearse else ("passed",)
     every_variant = [] if rehearse else ["--also", "slow"]
-    sanitizer = [find_tool("compute-sanitizer"), "--error-exitcode", "1", "--tool"]
+    sanitizer = [find_tool("compute-sanitizer"), "--error-exitcode", "1", "--require-cuda-init", "no", "--tool"]
     nsys = [find_tool("nsys"), "profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw=none", "-f", "true"]
     statistics = [find_tool("nsys"), "stats", "-r", "nvtx_kern_sum", "-f", "csv", "--force-export=true"]
     ncu = [find_tool("ncu"), "--clock-control", "none", "--nvtx", "--nvtx-include", "orderengine@training/"]
-    ncu += ["-c", "3", "-k", "regex:train_", "-f", "-o", str(out / "ncu")]
-    under_our_range = (r"training.*train_",)
+    ncu += ["-c", "4", "-k", "regex:train_|tiled_forward", "-f", "-o", str(out / "ncu")]
+    under_our_range = [rf"training.*{name}" for name in ("train_registers", "train_warp", "train_block", "tiled_")]
     return [
         Step("build", [*install, *settings, "--target", str(SITE), str(ROOT)], 120),
         Step("self-test", sample, 10),
         Step("runs", [*benchmark, "gpu-runs", "--rounds", "1"], 40),
         Step("tests", [*pytest, "-m", "cuda", *every_variant, *CUDA_SUITE], 75, expected=("passed",)),
-        Step("exchange", [*pytest, "-n0", "tests/gpu/test_cuda_peers.py"], 30, expected=("passed",)),
+        Step(
+            "exchange", [*pytest, "-n0", "tests/gpu/test_cuda_peers.py"], 30, expected=not_all_skipped
+        ),
         Step("triton", [*pytest, "-m", "triton", *TRITON_SUITE], 75, expected=("passed",)),
         *(Step(tool, [*sanitizer, tool, *sample], 20, True) for tool in ("memcheck", "racecheck", "synccheck")),
         Step("nsys", [*nsys, "-o", str(out / "nsys"), *sample], 10, True),
-        Step("nsys-stats", [*statistics, str(out / "nsys.nsys-rep")], 5, True, under_our_range),
-        Step("ncu", [*ncu, *sample], 15, True, (r'Profiling "\S*train_',)),
+        Step("nsys-stats", [*statistics, str(out / "nsys.nsys-rep")], 5, True, tuple(under_our_range)),
+        Step("ncu", [*ncu, *sample], 15, True, ('Profiling ".*train_registers', 'Profiling ".*tiled_')),
         Step("benchmark", [*benchmark, "gpu", "--rounds", "2"], 130),
     ]
 

@@ -30,14 +30,6 @@ bool copy_if_all_fit(const Given* from, int64_t count, const Bounds& bounds, Sto
   return all_fit != 0;
 }
 
-template <class Stored>
-std::string expectation(const Bounds& bounds) {
-  if (bounds.noun != nullptr)
-    return join(bounds.noun, " must be a whole number from ", bounds.lowest, " to ", bounds.highest);
-  if (bounds.lowest == 0) return "this loss takes probabilities from 0 to 1 as targets";
-  return join("every value must be finite in float", 8 * sizeof(Stored));
-}
-
 }  // namespace
 
 template <class T>
@@ -83,9 +75,11 @@ Mask BatchReader<T>::read_mask(const oe_array& mask) {
 
 template <class T>
 template <class Stored>
-PerRun<Stored> BatchReader<T>::read_array(const oe_array& array, const char* name, Bounds bounds, Room& room) const {
+PerRun<Stored> BatchReader<T>::read_array(const oe_array& array, Bounds bounds, Room& room,
+                                          Unchecked& unchecked) const {
   constexpr bool kIsId = std::is_integral_v<Stored>;
   if (array.memory == OE_CUDA) {
+    unchecked = {array, bounds};
     oe_array wanted = oe_matrix(room.on_gpu.get(), kIsId ? OE_INT32 : OE_FLOAT32, array.rows, array.columns);
     if (array.type == wanted.type) return {static_cast<const Stored*>(array.data), array.row_stride};
     wanted.device = device_;
@@ -104,8 +98,7 @@ PerRun<Stored> BatchReader<T>::read_array(const oe_array& array, const char* nam
         continue;
       const Given* bad =
           std::find_if_not(from, from + columns, [&](Given value) { return fits<Stored>(value, bounds); });
-      refuse(name, "[", run, ", ", example, array.ndim == 2 ? join(", ", bad - from) : "", "] is ", +*bad, ", but ",
-             expectation<Stored>(bounds));
+      refuse(describe_outlier(bounds, run, example, array.ndim == 2 ? bad - from : -1, join(+*bad)));
     }
   });
   return {stored, columns};
@@ -127,8 +120,8 @@ void BatchReader<T>::read_targets(const oe_batch& batch, Batch<T>& result) {
   const TargetForm form = form_of(y, scoring);
   if (form.for_each_position) result.data.position_stride = form.are_labels ? 1 : net_.outputs;
   if (form.are_labels) {
-    const PerRun<int32_t> labels =
-        read_array<int32_t>(y, name, {form.for_each_position ? -1.0 : 0.0, net_.outputs - 1.0, "a label"}, targets_);
+    const PerRun<int32_t> labels = read_array<int32_t>(
+        y, {name, form.for_each_position ? -1.0 : 0.0, net_.outputs - 1.0, "a label"}, targets_, result.unchecked[1]);
     result.data.labels = labels.data;
     result.data.y_stride = labels.stride;
     return;
@@ -138,8 +131,9 @@ void BatchReader<T>::read_targets(const oe_batch& batch, Batch<T>& result) {
            outputs_sequence(net_) ? join(" at each of ", net_.context, " positions") : "");
   }
   const bool is_unbounded = is_gradient || net_.loss == Loss::kMse;
-  const PerRun<T> targets = read_array<T>(
-      y, name, is_unbounded ? Bounds{-kLargest<T>, kLargest<T>, nullptr} : Bounds{0, 1, nullptr}, targets_);
+  const PerRun<T> targets =
+      read_array<T>(y, is_unbounded ? Bounds{name, -kLargest<T>, kLargest<T>, nullptr} : Bounds{name, 0, 1, nullptr},
+                    targets_, result.unchecked[1]);
   result.data.targets = targets.data;
   result.data.y_stride = targets.stride;
 }
@@ -159,14 +153,16 @@ Batch<T> BatchReader<T>::read(const oe_batch& batch) {
     refuse("x has ", x.rows, " examples in all, but each of the ", runs_,
            " runs must bring the same number, from 1 to the batch_size of ", batch_size_);
   }
-  Batch<T> result{{}, examples_per_run_, read_mask(batch.mask), {}};
+  Batch<T> result{{}, examples_per_run_, read_mask(batch.mask), {}, {}};
   result.data.count = x.rows;
   if (embeds) {
-    const PerRun<int32_t> tokens = read_array<int32_t>(x, "x", {0, net_.vocabulary - 1.0, "a token id"}, inputs_);
+    const PerRun<int32_t> tokens =
+        read_array<int32_t>(x, {"x", 0, net_.vocabulary - 1.0, "a token id"}, inputs_, result.unchecked[0]);
     result.data.tokens = tokens.data;
     result.data.x_stride = tokens.stride;
   } else {
-    const PerRun<T> features = read_array<T>(x, "x", {-kLargest<T>, kLargest<T>, nullptr}, inputs_);
+    const PerRun<T> features =
+        read_array<T>(x, {"x", -kLargest<T>, kLargest<T>, nullptr}, inputs_, result.unchecked[0]);
     result.data.features = features.data;
     result.data.x_stride = features.stride;
   }

@@ -9,13 +9,6 @@
 
 namespace oe {
 
-// What an array's values may be.
-struct Bounds {
-  double lowest;
-  double highest;
-  const char* noun;  // of an id; null for numbers
-};
-
 template <class T>
 class BatchReader {
  public:
@@ -37,7 +30,7 @@ class BatchReader {
   void check_place(const oe_array& array, const char* name) const;
   Mask read_mask(const oe_array& mask);
   template <class Stored>
-  PerRun<Stored> read_array(const oe_array& array, const char* name, Bounds bounds, Room& room) const;
+  PerRun<Stored> read_array(const oe_array& array, Bounds bounds, Room& room, Unchecked& unchecked) const;
   void read_targets(const oe_batch& batch, Batch<T>& result);
 
   Network net_;

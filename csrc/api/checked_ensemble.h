@@ -63,8 +63,8 @@ class CheckedEnsemble {
       batch = reader_.read(given);
       check_schedule(batch.examples_per_run);
     }
-    engine_->step(batch, losses);
     --safe_steps_;
+    engine_->step(batch, losses);
   }
 
   void predict(const oe_array& x, bool per_run, void* outputs) {

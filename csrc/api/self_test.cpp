@@ -25,11 +25,13 @@ struct Case {
   int64_t batch_size;
 };
 
-// Between them they reach every size of patch, exp, log, division and square root, and a step of two blocks.
+// Between them they reach every size of patch, exp, log, division and square root, a step of two blocks, and
+// the kernel that keeps a run in registers.
 constexpr Case kCases[] = {
     {{6, 9, 9, 5}, "tanh", "cross_entropy", 11, OptimizerKind::kAdamW, Rule::kAdamDecay, 5},
     {{9, 66, 66, 3}, "relu", "mse", 0, OptimizerKind::kSgd, Rule::kMomentumFull, 34},
     {{3, 4, 2, 2}, "gelu_tanh", "cross_entropy", 0, OptimizerKind::kSgd, Rule::kSgdDecay, 260},
+    {{5, 14, 9, 3}, "relu", "cross_entropy", 0, OptimizerKind::kAdamW, Rule::kAdamDecay, 1},
 };
 
 class Trial {
@@ -121,6 +123,7 @@ const char* self_test(const Backend& gpu, const Execution& execution) {
   static std::atomic<bool> tested[kMostDevices];
   static std::atomic<const char*> faults[kMostDevices];
   if (!tested[execution.device].load()) {
+    const SelfTestRange range;
     faults[execution.device].store(first_faulty_kernel(gpu, execution));
     tested[execution.device].store(true);
   }

@@ -1,8 +1,9 @@
-// What the API asks of a back end for runs that the caller steps. Everything arrives validated.
+// What the API asks of a back end for runs that the caller steps. Everything on the host arrives validated.
 #pragma once
 
 #include <orderengine/orderengine.h>
 
+#include "core/bounds.h"
 #include "core/problem.h"
 
 namespace oe {
@@ -32,12 +33,19 @@ struct Mask {
   int64_t example_stride;  // 0 or 1
 };
 
+// An array on a GPU, whose values only the back end can check without waiting for it.
+struct Unchecked {
+  oe_array array;  // with no rows if there is none
+  Bounds bounds;
+};
+
 template <class T>
 struct Batch {
   Data<T> data;  // run after run
   int64_t examples_per_run;
   Mask mask;
   Loss loss;
+  Unchecked unchecked[2];  // x and y
 };
 
 template <class T>

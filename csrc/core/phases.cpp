@@ -22,13 +22,12 @@ nvtxDomainHandle_t domain() noexcept {
   return known.load();
 }
 
-void push(Phase phase, int64_t runs) {
-  constexpr const char* kNames[] = {"validation", "packing", "training", "evaluation", "copies"};
+void push(const char* name, int64_t runs) {
   nvtxEventAttributes_t event{};
   event.version = NVTX_VERSION;
   event.size = NVTX_EVENT_ATTRIB_STRUCT_SIZE;
   event.messageType = NVTX_MESSAGE_TYPE_ASCII;
-  event.message.ascii = kNames[static_cast<int>(phase)];
+  event.message.ascii = name;
   event.payloadType = NVTX_PAYLOAD_TYPE_INT64;
   event.payload.llValue = runs;
   nvtxDomainRangePushEx(domain(), &event);
@@ -42,10 +41,12 @@ void pop() { nvtxDomainRangePop(domain()); }
 #else
 
 constexpr bool kHasNvtx = false;
-void push(Phase /*phase*/, int64_t /*runs*/) {}
+void push(const char* /*name*/, int64_t /*runs*/) {}
 void pop() {}
 
 #endif
+
+thread_local bool in_self_test = false;
 
 }  // namespace
 
@@ -55,18 +56,33 @@ double seconds_now() {
 
 bool has_nvtx() { return kHasNvtx; }
 
-void Range::begin(Phase phase, int64_t runs) { push(phase, runs); }
+void Range::begin(Phase phase, int64_t runs) {
+  constexpr const char* kNames[] = {"validation", "packing", "training", "evaluation", "copies"};
+  if (!in_self_test) push(kNames[static_cast<int>(phase)], runs);
+}
 
-void Range::end() { pop(); }
+void Range::end() {
+  if (!in_self_test) pop();
+}
+
+SelfTestRange::SelfTestRange() {
+  push("self-test", 0);
+  in_self_test = true;
+}
+
+SelfTestRange::~SelfTestRange() {
+  in_self_test = false;
+  pop();
+}
 
 void Phases::enter(Phase phase, int64_t runs) {
   if (phase == current_ && runs == runs_) return;
   const double now = seconds_now();
   if (current_ != Phase::kNone) {
-    pop();
+    Range::end();
     seconds_.add(current_, now - since_);
   }
-  if (phase != Phase::kNone) push(phase, runs);
+  if (phase != Phase::kNone) Range::begin(phase, runs);
   current_ = phase;
   runs_ = runs;
   since_ = now;

@@ -36,6 +36,15 @@ class Range {
   static void end();
 };
 
+// It hides the ranges within it, so that those named "training" hold the caller's work alone.
+class SelfTestRange {
+ public:
+  SelfTestRange();
+  ~SelfTestRange();
+  SelfTestRange(const SelfTestRange&) = delete;
+  SelfTestRange& operator=(const SelfTestRange&) = delete;
+};
+
 // One phase after another, on the thread that made it.
 class Phases {
  public:

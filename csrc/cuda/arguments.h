@@ -23,19 +23,18 @@ struct Totals {
   double right;
 };
 
-// One launch of a fused kernel: the examples [first_example, end_example) of each of `steps` steps. A query is one
+// A stretch of work: the examples [first_example, end_example) of each of `steps` steps. A query is one
 // step over the whole data.
 struct Pass {
   Task task;
   Network net;
-  Layout layout;
-  const LayerLayout* layers;
   Rule rule;
   bool accumulates;
   bool counts_right;
   Data<float> data;
 
   int64_t runs;
+  int64_t first_run;     // for `predictions` and `examples_per_run`, which count from the chunk's first
   const Tally* tallies;  // if given, diverged runs are skipped, or predict NaN
   PerRun<float> weights;
   float* slots[3];  // (runs, params) weights and moments to train
@@ -51,12 +50,58 @@ struct Pass {
   const int64_t* examples;   // (runs, steps, batch_size), or null for the data in order
   Totals* totals;            // (runs, steps)
 
+  // For the resident kernels.
+  Layout layout;
+  const LayerLayout* layers;
   int64_t teams;
-  int blocks_per_team;
   bool extras_are_shared;
   float* workspaces;
   int64_t workspace_floats;
-  uint32_t* arrivals;  // a counter for each team, at zero
+};
+
+// What the tiled kernels know of one run's block of examples.
+struct RunBlock {
+  int count;  // 0 if the run has nothing to do
+  bool ends_step;
+  uint32_t spoiled;  // not zero once an entry of the embedding's table is not finite
+  Update<float> update;
+};
+
+// The runs that the tiled kernels have in hand, and their block of examples.
+struct TiledRuns {
+  Task task;
+  Rule rule;
+  int64_t count;
+  int64_t params;
+  PerRun<float> weights;
+  float* slots[3];
+  float* gradient;
+  RunBlock* blocks;
+  float* workspaces;
+  int64_t workspace_floats;
+  int64_t first_example;
+  int capacity;
+
+  [[nodiscard]] OE_INLINE float* workspace(int64_t run) const { return workspaces + run * workspace_floats; }
+};
+
+enum class Product : int32_t { kForward, kBackward, kGradient };
+
+struct LinearPass {
+  TiledRuns runs;
+  Layer layer;
+  bool has_bias;
+  Signal x;
+  Signal y;
+};
+
+struct EndPass {
+  Pass pass;
+  TiledRuns runs;
+  int64_t step;
+  Signal inputs;  // of the first linear operation
+  Signal outputs;
+  int64_t tokens;
 };
 
 struct StartRuns {
@@ -89,13 +134,37 @@ struct Window {
   double* loss;  // (runs, record_count)
 };
 
-// The slots of an ensemble's step.
+struct RegisterPass {
+  Window window;
+  Data<float> data;
+  float* slots[3];
+  Layer first;
+  Layer middle;  // all zeros if there is only one hidden layer
+  Layer last;
+};
+
+// The first bad value that an ensemble's steps have met since the host last asked.
+struct Outlier {
+  uint32_t is_found;
+  Bounds bounds;  // its pointers are to the host
+  int64_t step;
+  int64_t run;
+  int64_t example;
+  int64_t column;
+  double value;
+  int64_t last_refused_step;
+};
+
+// The slots of an ensemble's step, which are all empty if it has a bad value.
 struct BatchSlots {
   int64_t runs;
   int64_t batch_size;
   int64_t examples_per_run;
   Mask mask;
   int64_t* examples;
+  int64_t step;  // from 1
+  Unchecked unchecked[2];
+  Outlier* outlier;
 };
 
 struct Scores {

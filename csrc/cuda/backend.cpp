@@ -1,8 +1,8 @@
 #include "cuda/backend.h"
 
 #include "core/error.h"
-#include "cuda/fused_launcher.h"
 #include "cuda/jobs.h"
+#include "cuda/launcher.h"
 
 namespace oe::cuda {
 namespace {
@@ -58,13 +58,14 @@ const Backend& backend() { return kCuda; }
 
 void* allocate_on(int device, size_t bytes) {
   const CurrentDevice current(device);
-  return allocate(greater<size_t>(bytes, 1));
+  return allocate(greater<size_t>(bytes, 1), nullptr);
 }
 
 void free_on(int device, void* memory) noexcept {
   try {
     const CurrentDevice current(device);
-    check(cudaFree(memory), "freeing memory");
+    wait_for_device(device);
+    release(memory, nullptr);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): in a forked child, or at exit, it is gone already
   }
 }
@@ -78,9 +79,10 @@ ArraySummary summarize(const oe_array& array) {
   constexpr int64_t kMostWarps = 4096;
   const CurrentDevice current(array.device);
   require_held(current, array);
+  wait_for_device(array.device);
   const int64_t warps = lesser(kMostWarps, divide_up<int64_t>(array.rows * array.columns, 4096));
-  DeviceBuffer buffer;
-  auto* partial = buffer.reserve<Extremes>(warps);
+  DeviceMemory memory(nullptr);
+  auto* partial = memory.take<Extremes>(warps);
   launch(Summarize{array, partial}, warps, nullptr);
   std::vector<Extremes> found(static_cast<size_t>(warps));
   copy(found.data(), partial, found.size() * sizeof(Extremes), nullptr);
@@ -96,8 +98,9 @@ void convert(const oe_array& from, const int64_t* rows, const oe_array& to) {
   const CurrentDevice current(from.device);
   require_held(current, from);
   require_held(current, to);
-  DeviceBuffer buffer;
-  auto* chosen = buffer.reserve<int64_t>(rows != nullptr ? to.rows : 0);
+  wait_for_device(from.device);
+  DeviceMemory memory(nullptr);
+  auto* chosen = memory.take<int64_t>(rows != nullptr ? to.rows : 0);
   if (rows != nullptr) copy(chosen, rows, static_cast<size_t>(to.rows) * sizeof(int64_t), nullptr);
   launch(Convert{from, chosen, to}, nullptr);
   check(cudaStreamSynchronize(nullptr), "converting an array");

@@ -8,7 +8,8 @@ namespace oe::cuda {
 
 const Backend& backend();
 
-// These wait for the device's default stream, and for their own work.
+// These wait for the device's default stream, and for their own work. Freeing, summarising and converting wait for all
+// its streams, since they can't know which one uses the array.
 void* allocate_on(int device, size_t bytes);
 void free_on(int device, void* memory) noexcept;
 

@@ -24,10 +24,8 @@ Call::Call(const Execution& execution, int64_t runs)
       progress_(execution.progress),
       last_report_(Clock::now()) {}
 
-// After a failure, queued kernels may still be writing to the caller's arrays.
-Call::~Call() {
-  if (cudaStreamSynchronize(stream_) != cudaSuccess) static_cast<void>(cudaGetLastError());
-}
+// After a failure, queued kernels may still be using our memory and the caller's.
+Call::~Call() { forget(cudaStreamSynchronize(stream_)); }
 
 void Call::copy(void* to, const void* from, size_t bytes) {
   for (size_t done = 0; done < bytes; done += kBytesPerCopy) {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/backend.h"
-#include "cuda/runtime.h"
+#include "cuda/memory.h"
 
 namespace oe::cuda {
 
@@ -20,6 +20,7 @@ class Call {
   [[nodiscard]] const CurrentDevice& device() const { return device_; }
   [[nodiscard]] const DeviceLimits& limits() const { return limits_; }
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
+  [[nodiscard]] DeviceMemory& memory() { return memory_; }
   [[nodiscard]] Phases& phases() { return phases_; }
 
   // Copies at once, whatever kernels are queued.
@@ -53,6 +54,7 @@ class Call {
   DeviceLimits limits_;
   cudaStream_t stream_;
   Stream copies_;
+  DeviceMemory memory_{copies_.get()};
   Progress progress_;
   std::chrono::steady_clock::time_point last_report_;
   Event launches_[2];

@@ -1,11 +1,23 @@
 // An ensemble on a GPU. Between steps the runs rest in the flat layout, and all work goes on the caller's stream.
 #include <algorithm>
+#include <utility>
 
-#include "cuda/fused_kernel.h"
+#include "core/error.h"
 #include "cuda/jobs.h"
+#include "cuda/kernels.h"
 
 namespace oe::cuda {
 namespace {
+
+// For the whole device, since the caller's stream may be gone by then.
+struct WaitAtEnd {
+  explicit WaitAtEnd(int number) : device(number) {}
+  ~WaitAtEnd() { wait_for_device(device); }
+  WaitAtEnd(const WaitAtEnd&) = delete;
+  WaitAtEnd& operator=(const WaitAtEnd&) = delete;
+
+  int device;
+};
 
 class DeviceEnsemble final : public Ensemble<float> {
  public:
@@ -18,16 +30,18 @@ class DeviceEnsemble final : public Ensemble<float> {
         device_(device.number()),
         stream_(static_cast<cudaStream_t>(execution.stream)),
         trainer_({net_, Task::kTrain, job.optimizer.rule, batch_size_}, runs_, device.limits(), execution.kernel,
-                 stream_),
-        predictor_({net_, Task::kPredict, Rule::kSgd, batch_size_}, runs_, device.limits(), execution.kernel, stream_),
+                 memory_, stream_),
+        predictor_({net_, Task::kPredict, Rule::kSgd, batch_size_}, runs_, device.limits(), execution.kernel, memory_,
+                   stream_),
         tallies_(static_cast<size_t>(runs_)) {
     const Range range(Phase::kCopies, runs_);
     prepare_window();
+    clear_outlier();
     const Step all_examples{INT64_MAX, 0, {}};
     predicted_step_ = upload(predicted_step_memory_, &all_examples, 1);
-    inputs_.reserve<float>(runs_ * batch_size_ * net_.inputs);
-    targets_.reserve<float>(runs_ * batch_size_ * net_.outputs);
-    mask_.reserve<uint8_t>(runs_ * batch_size_);
+    reserve<float>(inputs_, runs_ * batch_size_ * net_.inputs);
+    reserve<float>(targets_, runs_ * batch_size_ * net_.outputs);
+    reserve<uint8_t>(mask_, runs_ * batch_size_);
     packed_mask_.resize(static_cast<size_t>(runs_ * batch_size_));
     upload_optimizer(job.optimizer);
     upload_state(job);
@@ -52,22 +66,34 @@ class DeviceEnsemble final : public Ensemble<float> {
     pass.end_example = batch_size_;
     pass.plans = {window.plans, 1};
     pass.examples = window.examples;
-    launch_before_step({runs_, batch_size_, batch.examples_per_run, mask_on(device, batch), window.examples}, window,
-                       stream_);
-    trainer_.launch(pass);
-    launch_after_steps(window, stream_);
-    if (losses != nullptr && !stays) copy(losses, window.loss, bytes<double>(runs_), stream_);
+    launch(BatchSlots{runs_,
+                      batch_size_,
+                      batch.examples_per_run,
+                      mask_on(device, batch),
+                      window.examples,
+                      ++steps_,
+                      {batch.unchecked[0], batch.unchecked[1]},
+                      outlier_},
+           stream_);
+    trainer_.before_steps(window);
+    trainer_.launch(pass, window);
+    trainer_.after_steps(window);
+    may_have_outlier_ = may_have_outlier_ || batch.unchecked[0].array.rows + batch.unchecked[1].array.rows > 0;
+    if (losses == nullptr || stays) return;
+    refuse_outlier(steps_);
+    copy(losses, window.loss, bytes<double>(runs_), stream_);
   }
 
   void predict(const Data<float>& inputs, int64_t examples, bool per_run, float* outputs) override {
     const CurrentDevice device(device_);
     const Range range(Phase::kEvaluation, runs_);
+    refuse_outlier();
     const int64_t count = runs_ * examples * net_.outputs;
     Pass pass = pass_of(predictor_, device, inputs);
     pass.end_example = examples;
     pass.examples_per_run = per_run ? examples : 0;
     pass.plans = {predicted_step_, 0};
-    pass.predictions = device.holds(outputs) ? outputs : predictions_.reserve<float>(count);
+    pass.predictions = device.holds(outputs) ? outputs : reserve<float>(predictions_, count);
     predictor_.launch(pass);
     if (pass.predictions != outputs) copy(outputs, pass.predictions, bytes<float>(count), stream_);
     check(cudaStreamSynchronize(stream_), "predicting");  // the inputs may be a copy that is about to go
@@ -81,6 +107,7 @@ class DeviceEnsemble final : public Ensemble<float> {
   void read(int64_t first_run, int64_t runs, const StateOut<float>& out) override {
     const CurrentDevice device(device_);
     const Range range(Phase::kCopies, runs);
+    refuse_outlier();
     download_counts(first_run, runs, out.steps_taken, out.diverged_at);
     for (int slot = 0; slot < slot_count_; ++slot) {
       float* rows = slot == 0 ? out.weights : out.moments[slot - 1];
@@ -122,16 +149,36 @@ class DeviceEnsemble final : public Ensemble<float> {
   }
 
   template <class T>
-  T* upload(DeviceBuffer& buffer, const T* values, int64_t count) const {
-    T* memory = buffer.reserve<T>(count);
+  T* reserve(DeviceBuffer& buffer, int64_t count) {
+    return buffer.reserve<T>(memory_, count, stream_);
+  }
+
+  template <class T>
+  T* upload(DeviceBuffer& buffer, const T* values, int64_t count) {
+    T* memory = reserve<T>(buffer, count);
     copy(memory, values, bytes<T>(count), stream_);
     return memory;
   }
 
   template <class T>
-  PerRun<T> upload(DeviceBuffer& buffer, PerRun<T> values, int64_t rows, int64_t columns) const {
+  PerRun<T> upload(DeviceBuffer& buffer, PerRun<T> values, int64_t rows, int64_t columns) {
     if (values.data == nullptr) return {};
     return {upload(buffer, values.data, (rows - 1) * values.stride + columns), values.stride};
+  }
+
+  void clear_outlier() { check(cudaMemsetAsync(outlier_, 0, sizeof(Outlier), stream_), "clearing a flag"); }
+
+  // Reports, once, what the queued steps found.
+  void refuse_outlier(int64_t current_step = 0) {
+    if (!std::exchange(may_have_outlier_, false)) return;
+    Outlier found{};
+    copy(&found, outlier_, sizeof(found), stream_);
+    if (found.is_found == 0) return;
+    clear_outlier();
+    refuse(describe_outlier(found.bounds, found.run, found.example, found.column, join(found.value)),
+           found.step == current_step
+               ? ""
+               : "; that was in an earlier step, and each step with such a value changed nothing");
   }
 
   void prepare_window() {
@@ -140,12 +187,12 @@ class DeviceEnsemble final : public Ensemble<float> {
     window_.orders.batch_size = batch_size_;
     window_.runs = runs_;
     window_.steps = window_.record_count = 1;
-    window_.tallies = window_memory_[0].reserve<Tally>(runs_);
-    window_.examples = window_memory_[1].reserve<int64_t>(runs_ * batch_size_);
-    window_.plans = window_memory_[2].reserve<Step>(runs_);
-    window_.totals = window_memory_[3].reserve<Totals>(runs_);
-    window_.loss = window_memory_[4].reserve<double>(runs_);
-    window_.record_steps = upload(window_memory_[5], &only_record, 1);
+    window_.tallies = memory_.take<Tally>(runs_);
+    window_.examples = memory_.take<int64_t>(runs_ * batch_size_);
+    window_.plans = memory_.take<Step>(runs_);
+    window_.totals = memory_.take<Totals>(runs_);
+    window_.loss = memory_.take<double>(runs_);
+    window_.record_steps = upload(record_memory_, &only_record, 1);
   }
 
   // A failure leaves the old values in use.
@@ -172,11 +219,11 @@ class DeviceEnsemble final : public Ensemble<float> {
                     upload(given[4], job.state.diverged_at, runs_, 1),
                     window_.tallies};
     for (int slot = 0; slot < slot_count_; ++slot) {
-      start.slots[slot] = slots_[slot] = slot_memory_[slot].reserve<float>(runs_ * net_.params);
+      start.slots[slot] = slots_[slot] = memory_.take<float>(runs_ * net_.params);
       start.given[slot] = upload(given[slot], rows_in(job.state, slot), runs_, net_.params);
     }
     launch(start, stream_);
-    check(cudaStreamSynchronize(stream_), "starting the runs");
+    for (DeviceBuffer& buffer : given) buffer.clear(memory_, stream_);
   }
 
   void download_counts(int64_t first_run, int64_t runs, int64_t* steps_taken, int64_t* diverged_at) {
@@ -196,7 +243,7 @@ class DeviceEnsemble final : public Ensemble<float> {
     return {upload(mask_, packed_mask_.data(), runs_ * each), each, 1};
   }
 
-  Pass pass_of(const FusedKernel& kernel, const CurrentDevice& device, const Data<float>& data) {
+  Pass pass_of(const Kernels& kernel, const CurrentDevice& device, const Data<float>& data) {
     const auto bring = [&]<class T>(DeviceBuffer& buffer, const T* values, int64_t stride, int64_t columns) {
       return values == nullptr || device.holds(values)
                  ? values
@@ -222,16 +269,21 @@ class DeviceEnsemble final : public Ensemble<float> {
   int slot_count_;
   int device_;
   cudaStream_t stream_;
-  FusedKernel trainer_;
-  FusedKernel predictor_;
+  Stream idle_stream_;
+  DeviceMemory memory_{idle_stream_.get()};
+  const WaitAtEnd wait_{device_};
+  Kernels trainer_;
+  Kernels predictor_;
   Window window_{};
   float* slots_[3] = {};
   const Step* predicted_step_ = nullptr;
   std::vector<Tally> tallies_;
   std::vector<uint8_t> packed_mask_;
   int optimizer_in_use_ = 0;
-  DeviceBuffer slot_memory_[3];
-  DeviceBuffer window_memory_[6];
+  int64_t steps_ = 0;
+  Outlier* outlier_ = memory_.take<Outlier>(1);
+  bool may_have_outlier_ = false;
+  DeviceBuffer record_memory_;
   DeviceBuffer optimizer_memory_[2][7];
   DeviceBuffer predicted_step_memory_;
   DeviceBuffer inputs_;

@@ -1,4 +1,4 @@
-#include "cuda/fused_kernel.h"
+#include "cuda/kernels.h"
 
 #include <string_view>
 
@@ -17,28 +17,51 @@ const Variant* forced_variant(const char* kernel) {
   return nullptr;
 }
 
-FusedKernel::FusedKernel(const Shape& shape, int64_t runs, const DeviceLimits& limits, const char* kernel,
-                         cudaStream_t stream)
-    : limits_(limits),
+Kernels::Kernels(const Shape& shape, int64_t runs, const DeviceLimits& limits, const char* kernel, DeviceMemory& memory,
+                 cudaStream_t stream)
+    : net_(shape.net),
+      limits_(limits),
       stream_(stream),
       plan_(plan_launch(shape, runs, limits, forced_variant(kernel), free_bytes() / 4)) {
-  const std::vector<LayerLayout>& layers = plan_.workspace.layers;
-  auto* layers_on_device = layers_.reserve<LayerLayout>(shape.net.depth);
-  copy(layers_on_device, layers.data(), layers.size() * sizeof(LayerLayout), stream);
   pass_.task = shape.task;
   pass_.net = shape.net;
+  pass_.net.program = nullptr;
   pass_.net.layers = nullptr;
-  pass_.layout = plan_.workspace.layout;
-  pass_.layers = layers_on_device;
   pass_.rule = shape.rule;
   pass_.accumulates = accumulates(shape);
   pass_.batch_size = shape.batch_size;
+  if (plan_.variant == Variant::kTiled) tiled_.emplace(shape, plan_, limits, memory, stream);
+  if (tiled_ || plan_.register_shape != kAbsent) return;
+  const std::vector<LayerLayout>& layers = plan_.workspace.layers;
+  auto* layers_on_device = memory.take<LayerLayout>(shape.net.depth);
+  copy(layers_on_device, layers.data(), layers.size() * sizeof(LayerLayout), stream);
+  pass_.layout = plan_.workspace.layout;
+  pass_.layers = layers_on_device;
   pass_.teams = plan_.teams;
-  pass_.blocks_per_team = plan_.blocks_per_team;
   pass_.extras_are_shared = plan_.extras_are_shared;
-  pass_.workspaces = workspaces_.reserve<float>(plan_.teams * plan_.global_floats);
+  pass_.workspaces = memory.take<float>(plan_.teams * plan_.global_floats);
   pass_.workspace_floats = plan_.global_floats;
-  pass_.arrivals = arrivals_.reserve<uint32_t>(plan_.blocks_per_team > 1 ? plan_.teams : 0);
+}
+
+void Kernels::before_steps(const Window& window) const {
+  if (needs_bookkeeping()) launch_plan_steps(window, stream_);
+}
+
+void Kernels::launch(const Pass& pass, const Window& window) const {
+  if (tiled_) return tiled_->launch(pass);
+  if (plan_.register_shape == kAbsent) return cuda::launch(pass, plan_, limits_, stream_);
+  const Layer middle = net_.depth == 3 ? net_.layers[1] : Layer{};
+  cuda::launch(RegisterPass{window,
+                            pass.data,
+                            {pass.slots[0], pass.slots[1], pass.slots[2]},
+                            net_.layers[0],
+                            middle,
+                            net_.layers[net_.depth - 1]},
+               plan_, stream_);
+}
+
+void Kernels::after_steps(const Window& window) const {
+  if (needs_bookkeeping()) launch_tally_steps(window, stream_);
 }
 
 }  // namespace oe::cuda

@@ -1,30 +1,39 @@
-// A planned fused kernel with its workspaces.
+// The kernels that were planned for a shape, with their workspaces.
 #pragma once
 
-#include "cuda/launch.h"
+#include <optional>
+
+#include "cuda/tiled_machine.h"
 
 namespace oe::cuda {
 
 // The variant that a kernel's name forces; null for "auto". Refuses other names.
 const Variant* forced_variant(const char* kernel);
 
-class FusedKernel {
+class Kernels {
  public:
-  FusedKernel(const Shape& shape, int64_t runs, const DeviceLimits& limits, const char* kernel, cudaStream_t stream);
+  Kernels(const Shape& shape, int64_t runs, const DeviceLimits& limits, const char* kernel, DeviceMemory& memory,
+          cudaStream_t stream);
 
   [[nodiscard]] const LaunchPlan& plan() const { return plan_; }
   // Everything but the data, the runs and the steps is filled in.
   [[nodiscard]] const Pass& pass() const { return pass_; }
-  void launch(const Pass& pass) const { cuda::launch(pass, plan_, limits_, stream_); }
+
+  // Whether windows need room for `plans` and `totals`, and kernels to fill them and to count them up.
+  [[nodiscard]] bool needs_bookkeeping() const { return plan_.register_shape == kAbsent; }
+
+  void before_steps(const Window& window) const;
+  // `window` is for training only.
+  void launch(const Pass& pass, const Window& window = {}) const;
+  void after_steps(const Window& window) const;
 
  private:
+  Network net_;
   DeviceLimits limits_;
   cudaStream_t stream_;
   LaunchPlan plan_;
   Pass pass_{};
-  DeviceBuffer layers_;
-  DeviceBuffer workspaces_;
-  DeviceBuffer arrivals_;
+  std::optional<TiledMachine> tiled_;
 };
 
 }  // namespace oe::cuda

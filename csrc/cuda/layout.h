@@ -1,7 +1,8 @@
-// Where a team of GPU threads keeps one run. Offsets count floats.
+// Where the GPU keeps one run. Offsets count floats.
 //
-// The *core* holds the weights and one block of signals; the *extras* hold the moments and any gradient, in the layout
-// of the weights. Every row is padded with zeros to whole 16-byte loads, and the padding is never written.
+// In the resident kernels the *core* holds the weights and one block of signals; the *extras* hold the moments and any
+// gradient, in the layout of the weights. Every row is padded with zeros to whole 16-byte loads, and the padding is
+// never written.
 #pragma once
 
 #include <vector>
@@ -63,5 +64,23 @@ struct Workspace {
 };
 
 Workspace lay_out(const Shape& shape, int capacity);
+
+// One of the program's values in a run's workspace, for the tiled kernels. What isn't kept is kAbsent.
+struct Signal {
+  int64_t values;
+  int64_t slopes;  // of a folded activation, except for ReLU
+  int64_t errors;
+  int stride;
+  int activation;
+};
+
+struct Signals {
+  std::vector<Signal> of_value;
+  int capacity;
+  int64_t tokens;
+  int64_t floats;
+};
+
+Signals lay_out_signals(const Shape& shape, int capacity);
 
 }  // namespace oe::cuda

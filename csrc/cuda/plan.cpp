@@ -19,20 +19,23 @@ class Planner {
       : shape_(shape),
         runs_(runs),
         limits_(limits),
+        capacity_(capacity),
         workspace_(lay_out(shape, capacity)),
         multiply_adds_(static_cast<double>(shape.net.params - shape.net.layers[0].matrix) * capacity) {}
 
   [[nodiscard]] Variant fastest() const {
     constexpr double kFewForAWarp = 8192;
     constexpr double kManyForABlock = 2e6;
+    if (register_shape() != kAbsent) return Variant::kWarp;
     const int64_t warps_per_sm = limits_.shared_bytes_per_multiprocessor / whole_bytes();
     const bool warps_fill_the_chip = runs_ >= int64_t{8} * limits_.multiprocessors;
     if (warps_per_sm >= 8 && (multiply_adds_ <= kFewForAWarp || warps_fill_the_chip)) return Variant::kWarp;
     const bool leaves_the_chip_idle = runs_ <= limits_.multiprocessors / 4 && multiply_adds_ > kManyForABlock;
-    return leaves_the_chip_idle && limits_.has_cooperative_launch ? Variant::kTiled : Variant::kBlock;
+    return leaves_the_chip_idle ? Variant::kTiled : Variant::kBlock;
   }
 
   [[nodiscard]] std::optional<LaunchPlan> warps() const {
+    if (register_shape() != kAbsent) return registers(kRegisterShapes[register_shape()]);
     if (whole_bytes() > limits_.shared_bytes_per_block) return std::nullopt;
     const int64_t warps =
         std::min({int64_t{kWarpKernelThreads / kWarpSize}, limits_.shared_bytes_per_block / whole_bytes(),
@@ -50,22 +53,64 @@ class Planner {
     const int64_t blocks = std::min(runs_, resident_blocks(2 * kWarpSize, bytes));
     const int64_t filling = divide_up<int64_t>(kThreadsPerSm, divide_up<int64_t>(blocks, limits_.multiprocessors));
     const int64_t useful = std::max<int64_t>(2 * kWarpSize, at_least_one(multiply_adds_ / 32));
-    const auto threads = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min(filling, useful))));
+    auto threads = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min(filling, useful))));
+    if (const char* forced = getenv("OE_THREADS")) threads = atoi(forced);  // TUNING
     LaunchPlan plan = start(Variant::kBlock, threads, bytes, whole);
     plan.global_floats = whole ? 0 : workspace_.layout.extras_size;
     return finish(plan, std::min(resident_blocks(threads, bytes), teams_in(memory_bytes, plan)));
   }
 
+  // So many runs at a time that a launch costs little beside their work, and no more, to leave room for long windows.
   [[nodiscard]] LaunchPlan tiles(double memory_bytes) const {
-    LaunchPlan plan = start(Variant::kTiled, kTiledKernelThreads, int64_t{2} * kStageFloats * kFloatBytes, false);
-    plan.global_floats = whole_bytes() / kFloatBytes;
-    const int64_t blocks = int64_t{kTiledKernelBlocksPerSm} * limits_.multiprocessors;
-    const int64_t teams = std::min({runs_, blocks, teams_in(memory_bytes, plan)});
-    if (limits_.has_cooperative_launch) plan.blocks_per_team = static_cast<int>(std::min(blocks / teams, most_tiles()));
-    return finish(plan, teams);
+    constexpr double kSecondsPerBlock = 0.01;
+    constexpr double kCyclesPerLayer = 30000;  // to launch its kernels
+    constexpr double kMultiplyAddsPerCycle = 48;
+    constexpr double kCyclesPerWeight = 3;
+    const auto params = static_cast<double>(shape_.net.params);
+    const double cycles_per_run =
+        (3 * multiply_adds_ / kMultiplyAddsPerCycle + kCyclesPerWeight * params) / limits_.multiprocessors;
+    LaunchPlan plan{.capacity = capacity_};
+    plan.global_floats = lay_out_signals(shape_, capacity_).floats +
+                         (shape_.task == Task::kTrain && accumulates(shape_) ? shape_.net.params : 0);
+    const int64_t most = std::min(at_least_one(kSecondsPerBlock * limits_.cycles_per_second / cycles_per_run),
+                                  teams_in(memory_bytes, plan));
+    plan.teams = divide_up(runs_, divide_up(runs_, most));
+    const double cycles = cycles_per_run * static_cast<double>(plan.teams) + kCyclesPerLayer * shape_.net.depth;
+    plan.most_blocks = at_least_one(kSecondsPerLaunch * limits_.cycles_per_second / cycles);
+    return plan;
   }
 
  private:
+  // The first that the network fits.
+  [[nodiscard]] int register_shape() const {
+    const Network& net = shape_.net;
+    const bool suits = shape_.task == Task::kTrain && shape_.batch_size == 1 && net.vocabulary == 0;
+    if (!suits || net.depth < 2 || net.depth > 3) return kAbsent;
+    const int widest = std::max(net.layers[0].outputs, net.layers[net.depth - 1].inputs);
+    const auto* found = std::ranges::find_if(kRegisterShapes, [&](const RegisterShape& fit) {
+      return net.inputs <= fit.inputs && widest <= fit.lanes && net.outputs <= fit.outputs &&
+             fit.blocks_per_sm[moments_of(shape_.rule)] != 0;
+    });
+    return found != std::end(kRegisterShapes) ? static_cast<int>(found - kRegisterShapes) : kAbsent;
+  }
+
+  [[nodiscard]] LaunchPlan registers(const RegisterShape& fit) const {
+    constexpr double kCyclesPerStep = 4000;  // and as many again for each moment
+    const int runs_per_warp = kWarpSize / fit.lanes;
+    const int64_t warps = std::min(int64_t{kWarpKernelThreads / kWarpSize},
+                                   divide_up(runs_, int64_t{runs_per_warp} * limits_.multiprocessors));
+    LaunchPlan plan{.variant = Variant::kWarp, .capacity = 1, .register_shape = register_shape()};
+    plan.threads = static_cast<int>(warps) * kWarpSize;
+    plan.teams_per_block = static_cast<int>(warps) * runs_per_warp;
+    plan.shared_bytes = plan.teams_per_block * fit.shared_floats() * kFloatBytes;
+    const int moments = moments_of(shape_.rule);
+    const int64_t blocks = std::min(int64_t{fit.blocks_per_sm[moments]} * limits_.multiprocessors,
+                                    resident_blocks(plan.threads, plan.shared_bytes));
+    plan.teams = std::min(runs_, blocks * plan.teams_per_block);
+    plan.most_blocks = at_least_one(kSecondsPerLaunch * limits_.cycles_per_second / (kCyclesPerStep * (1 + moments)));
+    return plan;
+  }
+
   [[nodiscard]] int64_t core_bytes() const { return workspace_.layout.core_size * kFloatBytes; }
   [[nodiscard]] int64_t whole_bytes() const { return core_bytes() + workspace_.layout.extras_size * kFloatBytes; }
 
@@ -79,18 +124,13 @@ class Planner {
     return at_least_one(memory_bytes / (static_cast<double>(plan.global_floats + 1) * kFloatBytes));
   }
 
-  // In the largest product, at the smallest size of tile.
-  [[nodiscard]] int64_t most_tiles() const {
-    int64_t most = 1;
-    for (const LayerLayout& layer : workspace_.layers) {
-      const int other_side = std::max(workspace_.layout.capacity, divide_up(layer.flat.inputs, kQuad));
-      most = std::max(most, int64_t{divide_up(layer.flat.outputs, kStageSide)} * divide_up(other_side, kStageSide));
-    }
-    return most;
-  }
-
   [[nodiscard]] LaunchPlan start(Variant variant, int threads, int64_t shared_bytes, bool extras_are_shared) const {
-    return {variant, workspace_, extras_are_shared, threads, static_cast<int>(shared_bytes), 1, 1, 0, 0, 0};
+    return {.variant = variant,
+            .capacity = capacity_,
+            .workspace = workspace_,
+            .extras_are_shared = extras_are_shared,
+            .threads = threads,
+            .shared_bytes = static_cast<int>(shared_bytes)};
   }
 
   // The estimate is on the slow side: a thread does a multiply-add every 64 cycles.
@@ -98,7 +138,7 @@ class Planner {
     constexpr double kCyclesPerTerm = 64;
     constexpr double kCyclesPerLayer = 8000;
     plan.teams = std::min(runs_, most_teams);
-    const int team_threads = plan.threads / plan.teams_per_block * plan.blocks_per_team;
+    const int team_threads = plan.threads / plan.teams_per_block;
     const double terms = 3 * (multiply_adds_ + 2 * static_cast<double>(shape_.net.params));
     double chains = static_cast<double>(workspace_.layout.capacity) * shape_.net.context;
     for (const LayerLayout& layer : workspace_.layers) chains += layer.flat.inputs + 2.0 * layer.flat.outputs;
@@ -110,6 +150,7 @@ class Planner {
   const Shape& shape_;
   int64_t runs_;
   const DeviceLimits& limits_;
+  int capacity_;
   Workspace workspace_;
   double multiply_adds_;  // in the forward pass of one block
 };
@@ -126,7 +167,9 @@ LaunchPlan plan_launch(const Shape& shape, int64_t runs, const DeviceLimits& lim
   std::optional<LaunchPlan> plan;
   if (variant == Variant::kWarp) plan = planner.warps();
   if (!plan && variant != Variant::kTiled) plan = planner.blocks(memory_bytes);
-  return plan ? *plan : planner.tiles(memory_bytes);
+  if (plan) return *plan;
+  const int64_t whole_block = std::min<int64_t>(shape.batch_size, kBlockExamples);
+  return Planner(shape, runs, limits, static_cast<int>(whole_block)).tiles(memory_bytes);
 }
 
 int64_t plan_chunk(const LaunchPlan& plan, int64_t runs, double bytes_per_run, double memory_bytes,

@@ -7,9 +7,9 @@ namespace oe::cuda {
 
 // Who trains one run. Each takes every shape that the one before it takes.
 enum class Variant : int32_t {
-  kWarp,   // a warp, in shared memory
+  kWarp,   // a warp or half of one, in registers or in shared memory
   kBlock,  // a block, in shared memory
-  kTiled,  // one block or several, in global memory, staging tiles through shared memory
+  kTiled,  // any number of blocks, a tile of a product each, in global memory
 };
 
 constexpr const char* kVariantNames[] = {"warp", "block", "tiled"};
@@ -18,35 +18,46 @@ constexpr const char* kVariantNames[] = {"warp", "block", "tiled"};
 constexpr int kWarpKernelThreads = 128;
 constexpr int kWarpKernelBlocksPerSm = 4;
 constexpr int kBlockKernelThreads = 512;
-constexpr int kTiledKernelThreads = 256;
-constexpr int kTiledKernelBlocksPerSm = 1;  // with half the registers, its 64-bit addresses spill
 
-constexpr int kStageSide = 16;   // threads along each side of a staged tile
-constexpr int kStageDepth = 32;  // terms staged at a time
-constexpr int kStageFloats = kStageSide * kQuad * (kStageDepth + kQuad);
+// The largest network that one of the kernels in registers.cu takes. Its hidden layers have at most `lanes` units.
+struct RegisterShape {
+  int lanes;
+  int inputs;
+  int outputs;
+  int blocks_per_sm[3];  // by the rule's moments; 0 if they don't fit
+
+  // Two groups of a warp use different banks.
+  [[nodiscard]] constexpr int shared_floats() const {
+    return round_up((lanes + outputs) * (lanes + kQuad) + inputs + 7 * lanes, kWarpSize) + lanes % kWarpSize;
+  }
+};
+
+constexpr RegisterShape kRegisterShapes[] = {{16, 16, 16, {4, 2, 2}}, {32, 64, 16, {2, 0, 0}}};
 
 struct DeviceLimits {
   int multiprocessors;
   int shared_bytes_per_block;  // when opted in
   int shared_bytes_per_multiprocessor;
   int reserved_bytes_per_block;
-  bool has_cooperative_launch;
   double cycles_per_second;
 };
 
 struct LaunchPlan {
-  Variant variant;
-  Workspace workspace;
-  bool extras_are_shared;
-  int threads;  // in a block
-  int shared_bytes;
-  int teams_per_block;
-  int blocks_per_team;
-  int64_t teams;          // that are on the chip at once; each takes one run after another
-  int64_t global_floats;  // for each team
-  int64_t most_blocks;    // of examples that a team may go through in one launch, to keep it short
+  Variant variant = Variant::kTiled;
+  int capacity = 0;           // examples in a block
+  int64_t teams = 0;          // runs that are in hand at once
+  int64_t global_floats = 0;  // for each team
+  int64_t most_blocks = 0;    // of examples that a team may go through in one launch, to keep it short
 
-  [[nodiscard]] int64_t grid() const { return divide_up<int64_t>(teams, teams_per_block) * blocks_per_team; }
+  // Not for kTiled, which plans each product by itself.
+  int register_shape = kAbsent;
+  Workspace workspace{};
+  bool extras_are_shared = false;
+  int threads = 0;  // in a block
+  int shared_bytes = 0;
+  int teams_per_block = 1;
+
+  [[nodiscard]] int64_t grid() const { return divide_up<int64_t>(teams, teams_per_block); }
 };
 
 // `smallest` forces a variant, or the next one up that the shape fits; without it the plan aims at speed.

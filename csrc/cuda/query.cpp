@@ -1,6 +1,6 @@
 // evaluate, predict and gradient on a GPU.
-#include "cuda/fused_launcher.h"
 #include "cuda/jobs.h"
+#include "cuda/launcher.h"
 
 namespace oe::cuda {
 namespace {
@@ -26,8 +26,8 @@ void run_query(const QueryJob<float>& job, const Execution& execution) {
   const int64_t values = task == Task::kPredict ? job.data.count * job.net.outputs : params;
   Call call(execution, job.runs);
   Transfers shared(call);
-  const FusedLauncher launcher(call, shared, {job.net, task, Rule::kSgd, job.data.count}, job.data, job.runs,
-                               execution.kernel);
+  const Launcher launcher(call, shared, {job.net, task, Rule::kSgd, job.data.count}, job.data, job.runs,
+                          execution.kernel);
 
   Footprint footprint(call);
   footprint.input(job.weights, params);

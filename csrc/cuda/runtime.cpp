@@ -10,11 +10,6 @@
 namespace oe::cuda {
 namespace {
 
-// The runtime also keeps an error for the next caller who asks; that must not be a later call of ours.
-void forget(cudaError_t status) {
-  if (status != cudaSuccess) static_cast<void>(cudaGetLastError());
-}
-
 template <class... Pieces>
 [[noreturn]] void unavailable(const Pieces&... pieces) {
   throw Error(OE_BACKEND_UNAVAILABLE, join("the cuda back end can't run: ", pieces..., ", or use backend 'cpu'"));
@@ -44,6 +39,10 @@ int count_devices() {
 
 }  // namespace
 
+void forget(cudaError_t status) {
+  if (status != cudaSuccess) static_cast<void>(cudaGetLastError());
+}
+
 void check(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
   forget(status);
@@ -53,6 +52,7 @@ void check(cudaError_t status, const char* doing) {
         "this build has no code that this GPU and driver can load; rebuild with CMAKE_CUDA_ARCHITECTURES=native");
   }
   if (status == cudaErrorCallRequiresNewerDriver) unavailable("the NVIDIA driver is too old for this build; update it");
+  if (status == cudaErrorNotSupported) unavailable("the GPU or its driver lacks something needed for ", doing);
   if (status == cudaErrorDevicesUnavailable) unavailable("the GPU is held by another process; choose another device");
   throw Error(status == cudaErrorMemoryAllocation ? OE_OUT_OF_MEMORY : OE_INTERNAL_ERROR,
               join("CUDA failed while ", doing, ": ", cudaGetErrorString(status)));
@@ -82,11 +82,8 @@ DeviceLimits CurrentDevice::limits() const {
   static std::atomic<int> known_kilohertz[kMostDevices];
   std::atomic<int>& kilohertz = known_kilohertz[number_];
   if (kilohertz.load() == 0) kilohertz.store(attribute(cudaDevAttrClockRate));
-  return {attribute(cudaDevAttrMultiProcessorCount),
-          attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
-          attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor),
-          attribute(cudaDevAttrReservedSharedMemoryPerBlock),
-          attribute(cudaDevAttrCooperativeLaunch) != 0,
+  return {attribute(cudaDevAttrMultiProcessorCount), attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+          attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor), attribute(cudaDevAttrReservedSharedMemoryPerBlock),
           1e3 * kilohertz.load()};
 }
 
@@ -100,26 +97,13 @@ bool CurrentDevice::holds(const void* pointer) const {
   return attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged;
 }
 
-double free_bytes() {
-  size_t free = 0;
-  size_t total = 0;
-  check(cudaMemGetInfo(&free, &total), "asking for the free memory");
-  return static_cast<double>(free);
-}
-
-void* allocate(size_t bytes) {
-  void* memory = nullptr;
-  const cudaError_t status = cudaMalloc(&memory, bytes);
-  if (status == cudaErrorMemoryAllocation) {
-    forget(status);
-    throw Error(OE_OUT_OF_MEMORY, join("the GPU could not supply ", in_units(static_cast<double>(bytes)),
-                                       " of memory; ", in_units(free_bytes()), " is free"));
+void wait_for_device(int device) noexcept {
+  try {
+    const CurrentDevice current(device);
+    forget(cudaDeviceSynchronize());
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): in a forked child, or at exit, there is no work
   }
-  check(status, "allocating memory");
-  return memory;
 }
-
-void DeviceBuffer::Free::operator()(void* memory) const { forget(cudaFree(memory)); }
 
 Event::Event() { check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "creating an event"); }
 

@@ -3,14 +3,15 @@
 
 #include <cuda_runtime.h>
 
-#include <memory>
-
 #include "cuda/plan.h"
 
 namespace oe::cuda {
 
 // Throws unless `status` is success. `doing` completes "while ...".
 void check(cudaError_t status, const char* doing);
+
+// The runtime also keeps an error for the next caller who asks; that must not be a later call of ours.
+void forget(cudaError_t status);
 
 // Makes a device current for its lifetime; -1 keeps the thread's own. Throws OE_BACKEND_UNAVAILABLE, with the cure,
 // if there is no such device or the kernels can't run on it.
@@ -33,32 +34,8 @@ class CurrentDevice {
   int previous_ = 0;
 };
 
-double free_bytes();
-void* allocate(size_t bytes);
-
-// Device memory that only grows. Freeing it waits for all queued work.
-class DeviceBuffer {
- public:
-  template <class T>
-  T* reserve(int64_t count) {
-    const size_t bytes = static_cast<size_t>(count) * sizeof(T);
-    if (bytes > bytes_) {
-      memory_.reset();
-      bytes_ = 0;
-      memory_.reset(allocate(bytes));
-      bytes_ = bytes;
-    }
-    return static_cast<T*>(memory_.get());
-  }
-
- private:
-  struct Free {
-    void operator()(void* memory) const;
-  };
-
-  std::unique_ptr<void, Free> memory_;
-  size_t bytes_ = 0;
-};
+// Waits for the work on every stream of a device. A failure is left for whoever queued that work.
+void wait_for_device(int device) noexcept;
 
 class Event {
  public:

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "cuda/fused_launcher.h"
 #include "cuda/jobs.h"
+#include "cuda/launcher.h"
 
 namespace oe::cuda {
 namespace {
@@ -58,7 +58,8 @@ class Trainer {
   [[nodiscard]] int moments() const { return moments_of(job_.optimizer.rule); }
 
   [[nodiscard]] double bytes_per_step() const {
-    return static_cast<double>(job_.orders.batch_size) * sizeof(int64_t) + sizeof(Step) + sizeof(Totals);
+    const size_t bookkeeping = trainer_.kernels().needs_bookkeeping() ? sizeof(Step) + sizeof(Totals) : 0;
+    return static_cast<double>(job_.orders.batch_size) * sizeof(int64_t) + static_cast<double>(bookkeeping);
   }
 
   [[nodiscard]] Footprint measure() const {
@@ -90,8 +91,9 @@ class Trainer {
     window_.record_count = job_.records.count;
     window_.tallies = shared_.scratch<Tally>(runs);
     window_.examples = shared_.scratch<int64_t>(runs * window_steps_ * job_.orders.batch_size);
-    window_.plans = shared_.scratch<Step>(runs * window_steps_);
-    window_.totals = shared_.scratch<Totals>(runs * window_steps_);
+    const int64_t kept_steps = trainer_.kernels().needs_bookkeeping() ? window_steps_ : 1;
+    window_.plans = shared_.scratch<Step>(runs * kept_steps);
+    window_.totals = shared_.scratch<Totals>(runs * kept_steps);
     examples_ = shared_.scratch<uint64_t>(1);
     check(cudaMemsetAsync(examples_, 0, sizeof(uint64_t), call_.stream()), "clearing a counter");
     spoiled_ = shared_.scratch<uint32_t>(runs);
@@ -149,7 +151,7 @@ class Trainer {
     return static_cast<double>(step - job_.start_step) / static_cast<double>(job_.stop_step - job_.start_step);
   }
 
-  [[nodiscard]] Pass pass_of(const Chunk& chunk, const FusedLauncher& launcher) const {
+  [[nodiscard]] Pass pass_of(const Chunk& chunk, const Launcher& launcher) const {
     Pass pass = launcher.pass(chunk.start.runs);
     pass.tallies = window_.tallies;
     pass.weights = {chunk.start.slots[0], params_};
@@ -175,12 +177,13 @@ class Trainer {
     pass.plans = {window.plans, window.steps};
     pass.examples = window.examples;
 
-    launch_before_steps(window, call_.stream());
-    trainer_.run(pass, fraction_at(first_step), fraction_at(end_step));
-    launch_after_steps(window, call_.stream());
+    launch_expand_orders(window, call_.stream());
+    trainer_.kernels().before_steps(window);
+    trainer_.run(pass, fraction_at(first_step), fraction_at(end_step), window);
+    trainer_.kernels().after_steps(window);
   }
 
-  void write_held_out(const Chunk& chunk, const FusedLauncher& scorer, int64_t record, double fraction) {
+  void write_held_out(const Chunk& chunk, const Launcher& scorer, int64_t record, double fraction) {
     const auto column = [&](double* rows) { return rows != nullptr ? rows + record : nullptr; };
     call_.finish_kernels();
     call_.phases().enter(Phase::kEvaluation, chunk.start.runs);
@@ -222,8 +225,8 @@ class Trainer {
   int64_t params_;
   Call call_;
   Transfers shared_;
-  FusedLauncher trainer_;
-  std::optional<FusedLauncher> scorer_;
+  Launcher trainer_;
+  std::optional<Launcher> scorer_;
   Chunk chunks_[2];
   Window window_{};
   int64_t window_steps_ = 0;

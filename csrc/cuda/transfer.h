@@ -1,7 +1,7 @@
 // Brings a job's arrays to the device, unless they are there already, and its results back.
 #pragma once
 
-#include <deque>
+#include <vector>
 
 #include "cuda/call.h"
 
@@ -21,7 +21,7 @@ class Transfers {
   template <class T>
   T* scratch(int64_t count) {
     if (used_ == buffers_.size()) buffers_.emplace_back();
-    return buffers_[used_++].reserve<T>(count);
+    return buffers_[used_++].reserve<T>(call_.memory(), count, call_.stream());
   }
 
   template <class T>
@@ -83,7 +83,7 @@ class Transfers {
   }
 
   Call& call_;
-  std::deque<DeviceBuffer> buffers_;
+  std::vector<DeviceBuffer> buffers_;
   size_t used_ = 0;
   std::vector<Download> downloads_;
 };

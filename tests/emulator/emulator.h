@@ -15,11 +15,11 @@ enum Device : int {
 struct Counts {
   int64_t allocations;  // that are alive
   int64_t launches;
-  int64_t cooperative_launches;
   int64_t launches_on_default_stream;
   int64_t bytes_to_device;
   int64_t bytes_to_host;
   int64_t copies_beside_kernels;  // made while kernels were queued on another stream
+  int64_t frees_beside_work;      // likewise
 };
 
 Counts counts();

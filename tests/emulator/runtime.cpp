@@ -2,6 +2,7 @@
 // Under ASan, device memory has its exact size and is poisoned whenever the host's code is running.
 #include <sanitizer/asan_interface.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <deque>
 #include <map>
@@ -22,18 +23,22 @@ struct EmulatedEvent {
   std::shared_ptr<bool> has_passed = std::make_shared<bool>(true);
 };
 
+struct EmulatedPool {
+  int device;
+};
+
 namespace emulator {
 namespace {
 
 struct Model {
-  int attributes[6];  // in the order of cudaDeviceAttr
+  int attributes[5];  // in the order of cudaDeviceAttr
   size_t memory;
 };
 
 constexpr Model kModels[kDevices] = {
-    {{20'000, 4, 227 << 10, 228 << 10, 1 << 10, 1}, size_t{1} << 30},
-    {{1, 1, 48 << 10, 64 << 10, 0, 0}, size_t{4} << 20},
-    {{20'000, 1, 99 << 10, 100 << 10, 1 << 10, 1}, size_t{1} << 30},
+    {{20'000, 4, 227 << 10, 228 << 10, 1 << 10}, size_t{1} << 30},
+    {{1, 1, 48 << 10, 64 << 10, 0}, size_t{4} << 20},
+    {{20'000, 1, 99 << 10, 100 << 10, 1 << 10}, size_t{1} << 30},
 };
 
 struct Allocation {
@@ -48,6 +53,7 @@ struct Machine {
   EmulatedStream default_streams[kDevices] = {{0, {}}, {1, {}}, {2, {}}};
   std::set<EmulatedStream*> streams{default_streams, default_streams + 1, default_streams + 2};
   std::map<std::pair<int, uintptr_t>, size_t> shared_limits;
+  EmulatedPool pools[kDevices] = {{0}, {1}, {2}};
   Counts counts{};
   int64_t calls_until_failure = 0;
 };
@@ -136,17 +142,11 @@ cudaError_t allow_shared_bytes(uintptr_t kernel, int bytes) {
 
 cudaError_t enqueue(Launch launch, cudaStream_t stream) {
   return on_stream(stream, [&](Machine& m, EmulatedStream& target) {
-    const int* limits = kModels[current_device].attributes;
     if (launch.blocks == 0 || launch.threads == 0 || launch.threads > 1024 || launch.threads % 32 != 0)
       return cudaErrorInvalidConfiguration;
     if (launch.shared_bytes > m.shared_limits.try_emplace({current_device, launch.kernel}, 48 << 10).first->second)
       return cudaErrorInvalidValue;
-    // A multiprocessor holds 256 threads of 255 registers.
-    const auto resident = static_cast<unsigned>(limits[cudaDevAttrMultiProcessorCount]) * (256 / launch.threads);
-    if (launch.cooperative && (limits[cudaDevAttrCooperativeLaunch] == 0 || launch.blocks > resident))
-      return cudaErrorCooperativeLaunchTooLarge;
     ++m.counts.launches;
-    m.counts.cooperative_launches += launch.cooperative ? 1 : 0;
     m.counts.launches_on_default_stream += stream == nullptr ? 1 : 0;
     target.queue.emplace_back([queued = std::move(launch)] { execute(queued); });
     return cudaSuccess;
@@ -194,24 +194,54 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   });
 }
 
-cudaError_t cudaMalloc(void** memory, size_t bytes) {
-  return fallible([&](Machine& m) {
-    if (bytes > kModels[current_device].memory - m.used[current_device]) return cudaErrorMemoryAllocation;
-    if (posix_memalign(memory, 256, bytes) != 0) return cudaErrorMemoryAllocation;
-    std::memset(*memory, 0xFF, bytes);
-    ASAN_POISON_MEMORY_REGION(*memory, bytes);
-    m.allocations[static_cast<char*>(*memory)] = {current_device, bytes};
-    m.used[current_device] += bytes;
+cudaError_t cudaDeviceSynchronize() {
+  return infallible([&](Machine& m) {
+    for (EmulatedStream* stream : m.streams) {
+      if (stream->device == current_device) drain(*stream);
+    }
     return cudaSuccess;
   });
 }
 
-cudaError_t cudaFree(void* memory) {
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties) {
+  return fallible([&](Machine& m) {
+    *pool = &m.pools[properties->location.id];
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t /*pool*/, cudaMemPoolAttr /*attribute*/, void* /*value*/) {
+  return fallible([](Machine&) { return cudaSuccess; });
+}
+
+// It keeps nothing, so that ASan sees each buffer's end.
+cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t pool, cudaMemPoolAttr /*attribute*/, void* value) {
+  return fallible([&](Machine& m) {
+    *static_cast<uint64_t*>(value) = m.used[pool->device];
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaMallocFromPoolAsync(void** memory, size_t bytes, cudaMemPool_t pool, cudaStream_t stream) {
+  return on_stream(stream, [&](Machine& m, EmulatedStream&) {
+    if (bytes > kModels[pool->device].memory - m.used[pool->device]) return cudaErrorMemoryAllocation;
+    if (posix_memalign(memory, 256, bytes) != 0) return cudaErrorMemoryAllocation;
+    std::memset(*memory, 0xFF, bytes);
+    ASAN_POISON_MEMORY_REGION(*memory, bytes);
+    m.allocations[static_cast<char*>(*memory)] = {pool->device, bytes};
+    m.used[pool->device] += bytes;
+    return cudaSuccess;
+  });
+}
+
+// It waits for no other stream.
+cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream) {
   return infallible([&](Machine& m) {
-    for (EmulatedStream* stream : m.streams) drain(*stream);
+    drain(stream != nullptr ? *stream : m.default_streams[current_device]);
     const auto found = m.allocations.extract(static_cast<char*>(memory));
-    if (found.empty()) crash("cudaFree of memory that cudaMalloc did not give");
+    if (found.empty()) crash("freeing memory that the pool did not give");
     m.used[found.mapped().device] -= found.mapped().bytes;
+    m.counts.frees_beside_work += std::ranges::count_if(m.streams, [](auto* other) { return !other->queue.empty(); });
     std::free(memory);
     return cudaSuccess;
   });

@@ -30,7 +30,6 @@ TEST_CASE("every variant equals the reference") {
     }
   }
   CHECK(ran == std::set<std::string>{"warp", "block", "tiled"});
-  CHECK(emulator::counts().cooperative_launches > 0);
 }
 
 TEST_CASE("a small, slow device cuts the work up and gives the same bits") {
@@ -48,6 +47,18 @@ TEST_CASE("networks that outgrow shared memory move up to the next variant") {
   CHECK(check_bits(recipe, emulator::kCramped, "warp") == "block");
   recipe.widths = {150, 140, 3};
   CHECK(check_bits(recipe, emulator::kCramped, "warp") == "tiled");
+}
+
+TEST_CASE("networks in registers equal the reference") {
+  const std::vector<int64_t> shapes[] = {{2, 16, 16, 2},   {16, 5, 9, 16},  {7, 13, 3},
+                                         {64, 32, 32, 10}, {37, 30, 17, 5}, {3, 20, 2}};
+  for (int index = 0; index < kRecipeCycle; ++index) {
+    Recipe recipe = in_float32(random_recipe(index));
+    recipe.widths = shapes[index % 7 % std::size(shapes)];
+    recipe.vocabulary = recipe.embedding_dim = 0;
+    recipe.batch_size = 1;
+    CHECK(check_bits(recipe, index % 5 == 0 ? emulator::kCramped : emulator::kRoomy, "warp") == "warp");
+  }
 }
 
 TEST_CASE("products of many tiles equal the reference") {

@@ -31,16 +31,16 @@ TEST_CASE("whichever CUDA call fails, it is reported, nothing leaks and the next
   recipe.examples = 4;
   const Job job(recipe);
   const Outcome expected = job.run(on_gpu(emulator::kRoomy, "warp"));
+  bool is_cleaning_up = false;
   int64_t call = 1;
   for (;; ++call) {
     emulator::fail_after(call);
     const oe_status status = train(job, on_gpu(emulator::kRoomy, "warp"));
     if (emulator::fail_after(0) != 0) break;
-    emulator::fail_after(call + 1);
-    static_cast<void>(train(job, on_gpu(emulator::kRoomy, "warp")));
-    const bool was_last = emulator::fail_after(0) != 0;  // the wait in a destructor, after all results are in
     INFO("call ", call);
-    CHECK((status != OE_OK || was_last));
+    // Only the waits in destructors, after all results are in, may fail without a word.
+    is_cleaning_up = is_cleaning_up || status == OE_OK;
+    CHECK((status == OE_OK) == is_cleaning_up);
     CHECK(counts().allocations == 0);
     CHECK(cudaGetLastError() == cudaSuccess);
   }
@@ -158,8 +158,48 @@ TEST_CASE("an ensemble's step on device arrays only queues kernels, on the calle
     REQUIRE(cudaStreamSynchronize(stream) == cudaSuccess);
     require_ok(oe_cuda_copy(emulator::kRoomy, losses.data(), buffers[2], 16));
     CHECK(losses == expected);
+
+    const int64_t bad_label = 3;
+    require_ok(oe_cuda_copy(emulator::kRoomy, buffers[1], &bad_label, sizeof(bad_label)));
+    ensemble.step(arrays[0], arrays[1], static_cast<double*>(buffers[2]));
+    std::vector<int64_t> steps_taken(2);
+    oe_train_outputs outputs = oe_default_train_outputs();
+    outputs.steps_taken = steps_taken.data();
+    CHECK(oe_ensemble_read(ensemble.get(), &outputs) == OE_INVALID_ARGUMENT);
+    CHECK(oe_last_error() == Contains("y[0, 0] is 3"));
+    require_ok(oe_ensemble_read(ensemble.get(), &outputs));
+    CHECK(steps_taken == std::vector<int64_t>{1, 1});
   }
   for (void* buffer : buffers) oe_cuda_free(emulator::kRoomy, buffer);
+  CHECK(cudaStreamDestroy(stream) == cudaSuccess);
+}
+
+TEST_CASE("an array is checked and converted after the work that a non-blocking stream still has for it") {
+  constexpr size_t kBytes = 4 * sizeof(float);
+  cudaStream_t stream = nullptr;
+  REQUIRE(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
+  void* memory = nullptr;
+  require_ok(oe_cuda_allocate(emulator::kRoomy, kBytes, &memory));  // it starts as NaN
+  oe_array x = oe_matrix(memory, OE_FLOAT32, 2, 2);
+  x.memory = OE_CUDA;
+  const auto check_after_filling_with = [&](int byte) {
+    REQUIRE(cudaMemsetAsync(memory, byte, kBytes, stream) == cudaSuccess);
+    oe_dataset* data = nullptr;
+    const oe_status status = oe_dataset_create(&x, nullptr, &data);
+    oe_dataset_destroy(data);
+    return status;
+  };
+  CHECK(check_after_filling_with(0) == OE_OK);
+  CHECK(check_after_filling_with(0xFF) == OE_INVALID_ARGUMENT);
+  CHECK(oe_last_error() == Contains("x[0, 0] is"));
+
+  REQUIRE(cudaMemsetAsync(memory, 0, kBytes, stream) == cudaSuccess);
+  const int64_t row = 1;
+  require_ok(oe_cuda_take_rows(&x, &row, 1, static_cast<float*>(memory)));
+  float first = 1;
+  require_ok(oe_cuda_copy(emulator::kRoomy, &first, memory, sizeof(first)));
+  CHECK(first == 0);
+  oe_cuda_free(emulator::kRoomy, memory);
   CHECK(cudaStreamDestroy(stream) == cudaSuccess);
 }
 
@@ -168,7 +208,9 @@ TEST_CASE("an endless job can be cancelled") {
   recipe.epochs = int64_t{1} << 40;
   oe_execution execution = on_gpu(emulator::kRoomy);
   execution.progress = [](void*, double) { return 1; };
+  const int64_t frees_beside_work = counts().frees_beside_work;
   CHECK(train(Job(recipe), execution) == OE_CANCELLED);
+  CHECK(counts().frees_beside_work == frees_beside_work);
   CHECK(counts().allocations == 0);
 }
 

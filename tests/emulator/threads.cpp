@@ -6,6 +6,7 @@
 #include <boost/context/fiber.hpp>
 #include <cstdio>
 #include <cstdlib>
+#include <limits>
 #include <memory>
 #include <numeric>
 #include <random>
@@ -53,16 +54,23 @@ struct Warp {
 };
 
 struct Block {
-  unsigned index = 0;
   std::vector<char> shared;
   std::vector<Thread*> waiting;
   std::vector<Warp> warps;
+};
+
+struct Copy {
+  float* to;
+  float value;
+  unsigned group;
 };
 
 struct Thread {
   Block* block = nullptr;
   unsigned index = 0;
   context::fiber scheduler;
+  std::vector<Copy> copies;
+  unsigned groups = 0;  // of copies, that it has committed
 };
 
 Thread* current = nullptr;
@@ -87,14 +95,15 @@ bool join(std::vector<Thread*>& waiting, size_t members) {
   return true;
 }
 
-void run_together(const Launch& launch, const unsigned* indices, unsigned count) {
-  std::vector<Block> blocks(count);
-  std::vector<Thread> threads(size_t{count} * launch.threads);
+void run_block(const Launch& launch, unsigned index) {
+  Block block{std::vector<char>(launch.shared_bytes, '\xFF'), {}, std::vector<Warp>(launch.threads / kWarp)};  // NaN
+  std::vector<Thread> threads(launch.threads);
   std::vector<context::fiber> fibers(threads.size());
-  for (size_t k = 0; k < threads.size(); ++k) {
+  blockIdx.x = index;
+  for (unsigned k = 0; k < launch.threads; ++k) {
     Thread& thread = threads[k];
-    thread.block = &blocks[k / launch.threads];
-    thread.index = static_cast<unsigned>(k % launch.threads);
+    thread.block = &block;
+    thread.index = k;
     fibers[k] = context::fiber(std::allocator_arg, Stacks{}, [&launch, &thread](context::fiber&& scheduler) {
       thread.scheduler = std::move(scheduler);
       launch.body();
@@ -102,18 +111,12 @@ void run_together(const Launch& launch, const unsigned* indices, unsigned count)
     });
     ready.push_back(&thread);
   }
-  for (unsigned k = 0; k < count; ++k) {
-    blocks[k].index = indices[k];
-    blocks[k].shared.assign(launch.shared_bytes, '\xFF');  // NaN, or -1
-    blocks[k].warps.resize(launch.threads / kWarp);
-  }
   size_t alive = threads.size();
   while (!ready.empty()) {
     std::swap(ready[randomness()() * ready.size() >> 31], ready.back());
     current = ready.back();
     ready.pop_back();
     threadIdx.x = current->index;
-    blockIdx.x = current->block->index;
     context::fiber& fiber = fibers[static_cast<size_t>(current - threads.data())];
     fiber = std::move(fiber).resume();
     if (!fiber) --alive;
@@ -135,8 +138,7 @@ void execute(const Launch& launch) {
   std::vector<unsigned> indices(launch.blocks);
   std::iota(indices.begin(), indices.end(), 0);
   std::shuffle(indices.begin(), indices.end(), randomness());
-  const unsigned together = launch.cooperative ? launch.blocks : 1;
-  for (unsigned first = 0; first < launch.blocks; first += together) run_together(launch, &indices[first], together);
+  for (const unsigned index : indices) run_block(launch, index);
 }
 
 void* shared_memory() { return current->block->shared.data(); }
@@ -146,10 +148,19 @@ void sync_block() {
   pause();
 }
 
-void yield() {
-  if (ready.empty()) crash("a thread spins, and no other can run");
-  ready.push_back(current);
-  pause();
+void start_copy(float* to, const float* from) {
+  current->copies.push_back({to, *from, current->groups});
+  *to = std::numeric_limits<float>::quiet_NaN();
+}
+
+void commit_copies() { ++current->groups; }
+
+void wait_for_copies(unsigned pending_groups) {
+  std::erase_if(current->copies, [&](const Copy& copy) {
+    const bool is_due = copy.group + pending_groups < current->groups;
+    if (is_due) *copy.to = copy.value;
+    return is_due;
+  });
 }
 
 const uint64_t* exchange(unsigned mask, uint64_t value) {

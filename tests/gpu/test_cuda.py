@@ -131,6 +131,23 @@ def test_auto_stays_on_the_cpu_for_small_jobs():
     assert (result.backend, result.device) == ("cpu", None)
 
 
+def test_the_commands_on_the_cpu_leave_the_gpu_alone(tmp_path):
+    """A child can use CUDA only if its parent never did."""
+    books = [tmp_path / "a.txt", tmp_path / "b.txt"]
+    for book, words in zip(books, ("the quick brown fox ", "jumps over a lazy dog "), strict=True):
+        book.write_text(words * 60)
+    script = f"""
+        import os
+        from orderengine.cli import main
+        assert main(["commute", *{list(map(str, books))}]) == 0
+        if os.fork() == 0:
+            print(train(1, backend="cuda").backend, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run_python(script).stdout.endswith("cuda\n")
+
+
 def test_a_forked_child_gets_the_cpu_or_a_reason():
     script = """
         import os
@@ -144,6 +161,32 @@ def test_a_forked_child_gets_the_cpu_or_a_reason():
         os.wait()
     """
     assert run_python(script).stdout.startswith("cpu the cuda back end can't run: this process was forked")
+
+
+@pytest.mark.parametrize("batch_size", [1, 2])
+@pytest.mark.parametrize(
+    ("embeds", "name", "value"),
+    [(False, "x", np.nan), (False, "x", 1e39), (False, "y", 4), (False, "y", -1), (False, "y", 0.5),
+     (True, "x", 7), (True, "x", 2**32 + 1)],
+)  # fmt: skip
+def test_an_ensemble_refuses_a_bad_value_as_on_the_cpu(embeds, name, value, batch_size):
+    net = oe.MLP([6, 5, 4], embedding=(7, 2) if embeds else None)
+    good = {"x": np.ones((3, batch_size, 3 if embeds else 6), int), "y": np.ones((3, batch_size), int)}
+    bad = good | {name: good[name].astype(type(value))}
+    bad[name].flat[-1] = value
+    but_the_last = np.arange(3) < 2
+    outcomes = []
+    for place, backend in ((np.asarray, "cpu"), (Foreign, "cuda")):
+        ensemble = oe.Ensemble(
+            net, init=net.init(range(3)), optimizer=oe.SGD(0.1), batch_size=batch_size, backend=backend
+        )
+        with pytest.raises(ValueError, match=rf"{name}\[2, {batch_size - 1}") as refusal:
+            ensemble.step(place(bad["x"]), place(bad["y"]))
+        ensemble.step(place(bad["x"]), place(bad["y"]), mask=but_the_last)
+        ensemble.step(place(good["x"]), place(good["y"]))
+        outcomes.append((str(refusal.value), ensemble.state))
+    assert outcomes[0][0] == outcomes[1][0]
+    assert_same_bits(outcomes[0][1], outcomes[1][1])
 
 
 @pytest.mark.parametrize("types", [("f4", "i4"), ("f8", "i8")])

@@ -1,21 +1,27 @@
 // Starting a kernel, and sharing plain loops among its threads.
 #pragma once
 
-#include "cuda/device/team.cuh"
+#include "cuda/device/quad.cuh"
 #include "cuda/launch.h"
 
 namespace oe::cuda {
 
 template <class Arguments>
 void start(void (*kernel)(Arguments), Arguments arguments, int64_t blocks, int threads, int shared_bytes,
-           cudaStream_t stream, bool cooperative = false) {
+           cudaStream_t stream) {
   void* pointers[] = {&arguments};
-  const dim3 grid(static_cast<unsigned>(blocks));
-  const dim3 block(static_cast<unsigned>(threads));
-  const auto bytes = static_cast<size_t>(shared_bytes);
-  check(cooperative ? cudaLaunchCooperativeKernel(kernel, grid, block, pointers, bytes, stream)
-                    : cudaLaunchKernel(kernel, grid, block, pointers, bytes, stream),
+  check(cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(blocks)), dim3(static_cast<unsigned>(threads)), pointers,
+                         static_cast<size_t>(shared_bytes), stream),
         "launching a kernel");
+}
+
+// Always to the same value, since other threads may be launching too.
+template <class Arguments>
+void allow_shared_bytes(void (*kernel)(Arguments), int bytes, const DeviceLimits& limits) {
+  constexpr int kWithoutAsking = 48 << 10;
+  if (bytes <= kWithoutAsking) return;
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, limits.shared_bytes_per_block),
+        "opting in to large shared memory");
 }
 
 // For a kernel that loops over `items` with the functions below.
@@ -46,9 +52,20 @@ OE_INLINE int64_t threads_for_entries(int64_t rows, int64_t columns) {
 template <class Body>
 OE_DEVICE void for_each_entry(int64_t rows, int64_t columns, Body body) {
   for_each_item<kWarpSize>(divide_up(rows * columns, kEntriesPerWarp), [&](int64_t stretch) {
-    const int64_t end = lesser((stretch + 1) * kEntriesPerWarp, rows * columns);
-    for (int64_t entry = stretch * kEntriesPerWarp + thread_in_block() % kWarpSize; entry < end; entry += kWarpSize) {
-      body(entry / columns, entry % columns);
+    const int64_t first = stretch * kEntriesPerWarp + thread_in_block() % kWarpSize;
+    const auto count = static_cast<int>(lesser(kEntriesPerWarp, rows * columns - first));
+    int64_t row = first / columns;
+    int64_t column = first % columns;
+    const int row_step = columns > kWarpSize ? 0 : kWarpSize / static_cast<int>(columns);
+    const int64_t column_step = kWarpSize - row_step * columns;
+    for (int done = 0; done < count; done += kWarpSize) {
+      body(row, column);
+      row += row_step;
+      column += column_step;
+      if (column >= columns) {
+        column -= columns;
+        ++row;
+      }
     }
   });
 }

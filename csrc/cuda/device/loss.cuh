@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/loss.h"
+#include "cuda/device/examples.cuh"
 #include "cuda/device/team.cuh"
 
 namespace oe::cuda {
@@ -75,5 +76,45 @@ class SharedExample {
   float* z_;
   ExampleTarget<float> target_;
 };
+
+// Turns a block's outputs into their errors, and adds to the step's totals. `losses` and `rights` are scratch in shared
+// memory, with an entry an example.
+template <class Team, class Index>
+OE_DEVICE void take_loss(Team team, const Pass& pass, int64_t run, int64_t step, Examples examples,
+                         Matrix<Index> outputs, float* losses, float* rights, const uint32_t* spoiled) {
+  const float error_scale = row_of(pass.plans, run)[step].error_scale;
+  int shift = 0;  // 2^shift lanes share an example
+  while (1 << shift < lesser(kWarpSize, pass.net.outputs) && examples.count << (shift + 1) <= team.size()) ++shift;
+  OE_DONT_UNROLL
+  for (int first = team.rank() / kWarpSize * kWarpSize >> shift; first < examples.count;
+       first += team.size() >> shift) {
+    const int e = first + (thread_in_block() % kWarpSize >> shift);
+    const ExampleTarget<float> target(pass.data, examples[lesser(e, examples.count - 1)]);
+    const SharedExample example(pass.net, 1 << shift, e < examples.count ? outputs[e] : nullptr, target);
+    if (pass.counts_right && example.leads()) rights[e] = right_answers<float>(pass.net, outputs[e], target);
+    const float loss = example.loss_and_errors(error_scale);
+    if (example.leads()) losses[e] = loss;
+  }
+  team.sync();                                 // the errors and losses are in place
+  if (team.rank() != team.size() - 1) return;  // the last thread is the likeliest to be idle next
+  Totals& totals = pass.totals[run * pass.steps + step];
+  Totals sums = examples.first > 0 ? totals : Totals{};
+  OE_UNROLL_BY(4)
+  for (int e = 0; e < examples.count; ++e) sums.loss += losses[e];
+  OE_DONT_UNROLL
+  for (int e = 0; e < examples.count && pass.counts_right; ++e) sums.right += rights[e];
+  if (*spoiled != 0) sums.loss = canonical_nan<double>();
+  totals = sums;
+}
+
+template <class Team, class Index>
+OE_DEVICE void write_predictions(Team team, const Pass& pass, int64_t run, Examples examples, Matrix<Index> outputs) {
+  const int64_t first = (pass.examples_per_run != 0 ? 0 : (pass.first_run + run) * pass.data.count) + examples.first;
+  float* to = pass.predictions + first * pass.net.outputs;
+  const bool is_nan = has_diverged(pass, run);
+  for_each_cell(team, examples.count, pass.net.outputs, [&](int e, int o) {
+    to[int64_t{e} * pass.net.outputs + o] = is_nan ? canonical_nan<float>() : canonical(outputs[e][o]);
+  });
+}
 
 }  // namespace oe::cuda

@@ -6,45 +6,18 @@
 
 namespace oe::cuda {
 
-struct alignas(16) Quad {
-  float at[kQuad];
-};
-
-OE_DEVICE Quad load_quad(const float* from) {
-  const float4 value = *reinterpret_cast<const float4*>(from);
-  return {{value.x, value.y, value.z, value.w}};
-}
-
-OE_DEVICE void store_quad(float* to, const Quad& value) {
-  *reinterpret_cast<float4*>(to) = float4{value.at[0], value.at[1], value.at[2], value.at[3]};
-}
-
-template <class Index>
-struct Matrix {
-  float* data;
-  int stride;
-
-  OE_DEVICE float* operator[](int row) const { return data + Index{row} * stride; }
-};
-
 // A factor of a product with `count` rows or columns. With kAlong the sum runs along each row of the matrix, and its
 // depth must be whole quads; otherwise it runs down each column.
-template <class Index, bool kAlongRows>
+template <bool kAlongRows>
 struct Factor {
   static constexpr bool kAlong = kAlongRows;
-  Matrix<Index> matrix;
+  Matrix<> matrix;
   int count;
 };
 
-template <class Index>
-OE_DEVICE Factor<Index, true> along(Matrix<Index> matrix, int rows) {
-  return {matrix, rows};
-}
+OE_DEVICE Factor<true> along(Matrix<> matrix, int rows) { return {matrix, rows}; }
 
-template <class Index>
-OE_DEVICE Factor<Index, false> down(Matrix<Index> matrix, int columns) {
-  return {matrix, columns};
-}
+OE_DEVICE Factor<false> down(Matrix<> matrix, int columns) { return {matrix, columns}; }
 
 // The kSize rows or columns of one of `groups` threads: neighbours if one load can fetch them all, and otherwise
 // spread out, so that neighbouring threads use different banks.

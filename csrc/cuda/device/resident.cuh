@@ -1,45 +1,36 @@
 // One run in a team's workspace: its way in and out, and the updates of its weights.
 #pragma once
 
-#include "cuda/device/patch.cuh"
+#include "cuda/device/rules.cuh"
+#include "cuda/device/team.cuh"
 
 namespace oe::cuda {
 
-// Four forms serve all six rules, since a richer one gives the same bits.
-template <class Body>
-OE_DEVICE void visit_device_rule(Rule rule, Body body) {
-  if (rule == Rule::kSgd) return body(RuleTag<Rule::kSgd>{});
-  if (rule == Rule::kSgdDecay) return body(RuleTag<Rule::kSgdDecay>{});
-  if (moments_of(rule) == 1) return body(RuleTag<Rule::kMomentumFull>{});
-  body(RuleTag<Rule::kAdamDecay>{});
-}
-
 template <class Team>
 struct Resident {
-  using Index = typename Team::Index;
-
   const Pass& pass;
   Team team;
   float* core;
   float* extras;
 
   OE_DEVICE explicit Resident(const Pass& launch)
-      : pass(launch), team(launch), core(Team::core(launch)), extras(Team::extras(launch)) {}
+      : pass(launch), team(), core(Team::core(launch)), extras(Team::extras(launch)) {}
 
-  [[nodiscard]] OE_DEVICE float* at(int64_t offset) const { return core + static_cast<Index>(offset); }
-  [[nodiscard]] OE_DEVICE Matrix<Index> matrix(Region region) const { return {at(region.offset), region.stride}; }
-  [[nodiscard]] OE_DEVICE float* gradient() const { return extras + static_cast<Index>(pass.layout.gradient); }
-  [[nodiscard]] OE_DEVICE Index table_size() const { return Index{pass.net.vocabulary} * pass.net.embedding_dim; }
+  [[nodiscard]] OE_DEVICE float* at(int64_t offset) const { return core + static_cast<int>(offset); }
+  [[nodiscard]] OE_DEVICE Matrix<> matrix(Region region) const { return {at(region.offset), region.stride}; }
+  [[nodiscard]] OE_DEVICE float* gradient() const { return extras + static_cast<int>(pass.layout.gradient); }
+  [[nodiscard]] OE_DEVICE int table_size() const { return pass.net.vocabulary * pass.net.embedding_dim; }
+
+  [[nodiscard]] OE_DEVICE uint32_t* spoiled() const { return reinterpret_cast<uint32_t*>(at(pass.layout.spoiled)); }
 
   // 0 is the weights, then come the moments.
   [[nodiscard]] OE_DEVICE float* slot(int index) const {
-    return index == 0 ? core : extras + (index - 1) * static_cast<Index>(pass.layout.slot_size);
+    return index == 0 ? core : extras + (index - 1) * static_cast<int>(pass.layout.slot_size);
   }
 
   OE_DEVICE void load(int64_t run) const {
     const auto clear = [&](float* memory, int64_t floats) {
-      for_each_index(team, static_cast<Index>(floats / kQuad),
-                     [&](Index quad) { store_quad(memory + quad * kQuad, {}); });
+      for_each_index(team, static_cast<int>(floats / kQuad), [&](int quad) { store_quad(memory + quad * kQuad, {}); });
     };
     clear(core, pass.layout.core_size);
     clear(extras, pass.layout.extras_size);
@@ -47,7 +38,7 @@ struct Resident {
     const float* weights = row_of(pass.weights, run);
     const int64_t row = run * pass.net.params;
     const bool resumes_step = pass.accumulates && pass.first_example > 0;
-    for_each_weight([&](Index place, int64_t flat) {
+    for_each_weight([&](int place, int64_t flat) {
       core[place] = weights[flat];
       watch(place);
       if (moments_of(pass.rule) >= 1) slot(1)[place] = pass.slots[1][row + flat];
@@ -59,7 +50,7 @@ struct Resident {
 
   OE_DEVICE void save(int64_t run) const {
     const int64_t row = run * pass.net.params;
-    for_each_weight([&](Index place, int64_t flat) {
+    for_each_weight([&](int place, int64_t flat) {
       if (pass.task == Task::kTrain) pass.slots[0][row + flat] = core[place];
       if (moments_of(pass.rule) >= 1) pass.slots[1][row + flat] = slot(1)[place];
       if (moments_of(pass.rule) >= 2) pass.slots[2][row + flat] = slot(2)[place];
@@ -70,20 +61,20 @@ struct Resident {
   // Calls body(place in a slot, index in the flat weights), and so never touches padding.
   template <class Body>
   OE_DEVICE void for_each_weight(Body body) const {
-    for_each_index(team, table_size(), [&](Index entry) { body(entry, entry); });
+    for_each_index(team, table_size(), [&](int entry) { body(entry, entry); });
     OE_DONT_UNROLL
     for (int index = 0; index < pass.net.depth; ++index) {
       const LayerLayout& layer = pass.layers[index];
       const Layer flat = layer.flat;
       for_each_cell(team, flat.outputs, flat.inputs + (pass.net.has_bias ? 1 : 0), [&](int o, int i) {
         const bool is_bias = i == flat.inputs;
-        body(static_cast<Index>(is_bias ? layer.bias + o : layer.weights.offset + Index{o} * layer.weights.stride + i),
+        body(static_cast<int>(is_bias ? layer.bias + o : layer.weights.offset + o * layer.weights.stride + i),
              is_bias ? flat.bias + o : flat.matrix + int64_t{o} * flat.inputs + i);
       });
     }
   }
 
-  OE_DEVICE void update_one(const Update<float>& update, Index place, float sum) const {
+  OE_DEVICE void update_one(const Update<float>& update, int place, float sum) const {
     visit_device_rule(pass.rule, [&](auto tag) {
       constexpr Rule kRule = decltype(tag)::kValue;
       constexpr int kSlots = 1 + moments_of(kRule);
@@ -97,7 +88,7 @@ struct Resident {
   }
 
   // Updates the first `count` of four neighbours, or all of them.
-  OE_DEVICE void update_quad(const Update<float>& update, Index place, const float (&sums)[kQuad], int count) const {
+  OE_DEVICE void update_quad(const Update<float>& update, int place, const float (&sums)[kQuad], int count) const {
     visit_device_rule(pass.rule, [&](auto tag) {
       constexpr Rule kRule = decltype(tag)::kValue;
       constexpr int kSlots = 1 + moments_of(kRule);
@@ -119,7 +110,7 @@ struct Resident {
   }
 
   // Uses up a stored gradient.
-  OE_DEVICE void update_from_gradient(const Update<float>& update, Index place) const {
+  OE_DEVICE void update_from_gradient(const Update<float>& update, int place) const {
     update_one(update, place, gradient()[place]);
     gradient()[place] = 0;
     watch(place);
@@ -127,9 +118,8 @@ struct Resident {
 
  private:
   // A dense weight that is not finite spoils the loss by itself, but a row of the table may go unread.
-  OE_DEVICE void watch(Index place) const {
-    if (place < table_size() && !is_finite(core[place]))
-      atomicOr(reinterpret_cast<uint32_t*>(at(pass.layout.spoiled)), bit_cast<uint32_t>(1.0F));
+  OE_DEVICE void watch(int place) const {
+    if (place < table_size() && !is_finite(core[place])) atomicOr(spoiled(), 1U);
   }
 };
 

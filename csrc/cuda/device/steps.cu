@@ -1,4 +1,5 @@
-// The kernels on either side of a window of training steps, which keep all bookkeeping out of the fused ones.
+// The kernels on either side of a window of training steps, which keep all bookkeeping out of the training ones.
+#include "core/array_types.h"
 #include "core/expand.h"
 #include "core/loss.h"
 #include "cuda/device/launch.cuh"
@@ -18,9 +19,30 @@ __global__ void expand_orders(const Window window) {
   });
 }
 
+__global__ void check_batch(const BatchSlots job) {
+  for (const Unchecked& unchecked : job.unchecked) {
+    const oe_array& array = unchecked.array;
+    const Bounds& bounds = unchecked.bounds;
+    visit_array(array, [&](const auto* data) {
+      for_each_entry(array.rows, array.columns, [&](int64_t row, int64_t column) {
+        const auto value = static_cast<double>(data[row * array.row_stride + column]);
+        if (value >= bounds.lowest && value <= bounds.highest && (bounds.noun == nullptr || is_whole(value))) return;
+        const int64_t run = row / job.examples_per_run;
+        const int64_t example = row % job.examples_per_run;
+        if (!is_present(job.mask, run, example)) return;
+        job.outlier->last_refused_step = job.step;
+        if (atomicOr(&job.outlier->is_found, 1U) != 0) return;
+        *job.outlier = {1, bounds, job.step, run, example, array.ndim == 2 ? column : -1, value, job.step};
+      });
+    });
+  }
+}
+
 __global__ void list_batch(const BatchSlots job) {
+  const bool is_refused = job.outlier->last_refused_step == job.step;
   for_each_entry(job.runs, job.batch_size, [&](int64_t run, int64_t slot) {
-    job.examples[run * job.batch_size + slot] = example_in(job.mask, job.examples_per_run, run, slot);
+    job.examples[run * job.batch_size + slot] =
+        is_refused ? kEmptySlot : example_in(job.mask, job.examples_per_run, run, slot);
   });
 }
 
@@ -65,18 +87,25 @@ __global__ void tally_steps(const Window window) {
   });
 }
 
-void launch_before_steps(const Window& window, cudaStream_t stream) {
+void launch_expand_orders(const Window& window, cudaStream_t stream) {
   start_loop(expand_orders, window, window.runs * divide_up(window.steps * window.orders.batch_size, kSlotsPerThread),
              stream);
-  start_loop(plan_steps, window, window.runs * kWarpSize, stream);
 }
 
-void launch_before_step(const BatchSlots& slots, const Window& window, cudaStream_t stream) {
+void launch(const BatchSlots& slots, cudaStream_t stream) {
+  int64_t threads = 0;
+  for (const Unchecked& unchecked : slots.unchecked) {
+    threads = greater(threads, threads_for_entries(unchecked.array.rows, unchecked.array.columns));
+  }
+  if (threads > 0) start_loop(check_batch, slots, threads, stream);
   start_loop(list_batch, slots, threads_for_entries(slots.runs, slots.batch_size), stream);
+}
+
+void launch_plan_steps(const Window& window, cudaStream_t stream) {
   start_loop(plan_steps, window, window.runs * kWarpSize, stream);
 }
 
-void launch_after_steps(const Window& window, cudaStream_t stream) {
+void launch_tally_steps(const Window& window, cudaStream_t stream) {
   start_loop(tally_steps, window, window.runs, stream);
 }
 

@@ -497,7 +497,8 @@ typedef struct oe_ensemble_options {
 } oe_ensemble_options;
 
 /* One step's examples, n for each run, run after run. n is at most batch_size. Arrays may have any number type.
- * Those on the host are checked, and a step that is refused changes nothing. Those on a GPU are not. */
+ * A step with a bad value is refused, and changes nothing. If the value is on a GPU and the step only queues its
+ * work, the refusal comes from the next call that brings results to the host. */
 typedef struct oe_batch {
   size_t size;
   oe_array x; /* (runs * n, features), or (runs * n, context) token ids */

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <utility>
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,performance-enum-size): CUDA's names
 #define CUDART_VERSION 13000
@@ -39,7 +40,7 @@ enum cudaError_t {
   cudaErrorCallRequiresNewerDriver,
   cudaErrorInvalidResourceHandle,
   cudaErrorNotReady,
-  cudaErrorCooperativeLaunchTooLarge,
+  cudaErrorNotSupported,
 };
 
 enum cudaDeviceAttr {
@@ -48,7 +49,6 @@ enum cudaDeviceAttr {
   cudaDevAttrMaxSharedMemoryPerBlockOptin,
   cudaDevAttrMaxSharedMemoryPerMultiprocessor,
   cudaDevAttrReservedSharedMemoryPerBlock,
-  cudaDevAttrCooperativeLaunch,
 };
 
 enum cudaMemoryType { cudaMemoryTypeUnregistered, cudaMemoryTypeDevice, cudaMemoryTypeManaged };
@@ -62,6 +62,23 @@ struct cudaPointerAttributes {
   int device;
 };
 
+enum cudaMemAllocationType { cudaMemAllocationTypePinned = 1 };
+enum cudaMemLocationType { cudaMemLocationTypeDevice = 1 };
+enum cudaMemPoolAttr {
+  cudaMemPoolAttrReleaseThreshold,
+  cudaMemPoolAttrReservedMemCurrent,
+  cudaMemPoolAttrUsedMemCurrent
+};
+
+struct cudaMemPoolProps {
+  cudaMemAllocationType allocType;
+  struct {
+    cudaMemLocationType type;
+    int id;
+  } location;
+};
+
+using cudaMemPool_t = struct EmulatedPool*;
 using cudaStream_t = struct EmulatedStream*;
 using cudaEvent_t = struct EmulatedEvent*;
 
@@ -72,8 +89,12 @@ cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaSetDevice(int device);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total);
-cudaError_t cudaMalloc(void** memory, size_t bytes);
-cudaError_t cudaFree(void* memory);
+cudaError_t cudaDeviceSynchronize();
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties);
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, cudaMemPoolAttr attribute, void* value);
+cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t pool, cudaMemPoolAttr attribute, void* value);
+cudaError_t cudaMallocFromPoolAsync(void** memory, size_t bytes, cudaMemPool_t pool, cudaStream_t stream);
+cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream);
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer);
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream);
 cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t stream);
@@ -92,23 +113,18 @@ struct Launch {
   unsigned blocks;
   unsigned threads;
   size_t shared_bytes;
-  bool cooperative;
   std::function<void()> body;
 };
 
 cudaError_t enqueue(Launch launch, cudaStream_t stream);
 cudaError_t allow_shared_bytes(uintptr_t kernel, int bytes);
 
-template <class Arguments>
-cudaError_t enqueue(void (*kernel)(Arguments), dim3 grid, dim3 block, void** pointers, size_t shared_bytes,
-                    cudaStream_t stream, bool cooperative) {
-  const auto body = [kernel, arguments = *static_cast<Arguments*>(pointers[0])] { kernel(arguments); };
-  return enqueue({reinterpret_cast<uintptr_t>(kernel), grid.x, block.x, shared_bytes, cooperative, body}, stream);
-}
-
 void* shared_memory();
 void sync_block();
-void yield();
+// A copy spoils its target at once, and fills it only when the thread waits for its group.
+void start_copy(float* to, const float* from);
+void commit_copies();
+void wait_for_copies(unsigned pending_groups);
 // Waits for the whole warp, and returns what each lane brought.
 const uint64_t* exchange(unsigned mask, uint64_t value);
 
@@ -125,13 +141,8 @@ T shuffle(unsigned mask, T value, unsigned lane) {
 template <class Arguments>
 cudaError_t cudaLaunchKernel(void (*kernel)(Arguments), dim3 grid, dim3 block, void** pointers, size_t shared_bytes,
                              cudaStream_t stream) {
-  return emulator::enqueue(kernel, grid, block, pointers, shared_bytes, stream, false);
-}
-
-template <class Arguments>
-cudaError_t cudaLaunchCooperativeKernel(void (*kernel)(Arguments), dim3 grid, dim3 block, void** pointers,
-                                        size_t shared_bytes, cudaStream_t stream) {
-  return emulator::enqueue(kernel, grid, block, pointers, shared_bytes, stream, true);
+  const auto body = [kernel, arguments = *static_cast<Arguments*>(pointers[0])] { kernel(arguments); };
+  return emulator::enqueue({reinterpret_cast<uintptr_t>(kernel), grid.x, block.x, shared_bytes, body}, stream);
 }
 
 template <class Arguments>
@@ -147,12 +158,10 @@ inline dim3 gridDim;
 
 inline void __syncthreads() { emulator::sync_block(); }
 inline void __syncwarp() { emulator::exchange(0xFFFFFFFFU, 0); }
-inline void __threadfence() {}
-inline void __nanosleep(unsigned /*nanoseconds*/) { emulator::yield(); }
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
-inline unsigned atomicAdd(unsigned* sum, unsigned term) { return (*sum += term) - term; }
 inline void atomicAdd(unsigned long long* sum, unsigned long long term) { *sum += term; }
-inline void atomicOr(unsigned* bits, unsigned more) { *bits |= more; }
+inline unsigned atomicOr(unsigned* bits, unsigned more) { return std::exchange(*bits, *bits | more); }
 
 template <class T>
 T __shfl_sync(unsigned mask, T value, int lane, int width) {
