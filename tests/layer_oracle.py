@@ -74,7 +74,10 @@ def _attention(layer, place, step):
         y = step.drop(p, layer.dropout, place) @ v.unflatten(-1, (layer.heads, -1)).transpose(1, 2)
         return module.out_proj(y.transpose(1, 2).flatten(2))
 
-    return Function(attend, nn.MultiheadAttention(layer.dim, layer.heads, bias=layer.bias, batch_first=True))
+    attention = nn.MultiheadAttention(layer.dim, layer.heads, bias=layer.bias, batch_first=True)
+    if not layer.qkv_bias:
+        attention.in_proj_bias = None
+    return Function(attend, attention)
 
 
 def to_modules(layers, step):

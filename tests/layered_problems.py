@@ -104,7 +104,8 @@ def layered_problems(draw, widest=24):
                     made.append(nn.Dropout(draw(one_of([0.0, 0.25]))))
                 case "attention":
                     heads = draw(one_of([count for count in range(1, 6) if width % count == 0]))
-                    made.append(nn.Attention(width, heads, draw(flags), draw(flags), draw(one_of([0.0, 0.25]))))
+                    dropout = draw(one_of([0.0, 0.25]))
+                    made.append(nn.Attention(width, heads, draw(flags), draw(flags), dropout, draw(flags)))
                 case "skip":
                     inner, last = layers(width, is_sequence, depth + 1)
                     made.append(nn.Residual(inner + [nn.Linear(last, width)] * (last != width)))

@@ -30,6 +30,8 @@ __all__ = [
     "TiedHead",
 ]
 
+_OUTPUT_BIAS_ONLY = 2  # as the C API has it
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -148,7 +150,8 @@ class Flatten(Layer):
 class Attention(Layer):
     """Self-attention, as `torch.nn.MultiheadAttention`: the joint q, k, v matrix and its bias, then the output's.
 
-    With `causal` a position sees no later one. `dropout` acts on the attention's probabilities.
+    With `causal` a position sees no later one. `dropout` acts on the attention's probabilities. Without `qkv_bias`,
+    `bias` is the output's alone.
     """
 
     dim: int
@@ -156,8 +159,13 @@ class Attention(Layer):
     causal: bool = True
     bias: bool = True
     dropout: float = 0.0
+    qkv_bias: bool = True
     _KIND = "attention"
     _C_NAMES: ClassVar = {"dim": "inputs", "dropout": "p"}
+
+    def _entries(self) -> Iterator[dict[str, Any]]:
+        for entry in super()._entries():
+            yield entry | {"bias": _OUTPUT_BIAS_ONLY} if self.bias and not self.qkv_bias else entry
 
 
 @dataclass(frozen=True)

@@ -46,9 +46,9 @@ def by_einsum(q, k, v):
 
 
 class JointAttention(nn.Module):
-    def __init__(self, mix=fused, bias=True, interleaved=False):
+    def __init__(self, mix=fused, bias=True, interleaved=False, out_bias=True):
         super().__init__()
-        self.qkv, self.out = nn.Linear(DIM, 3 * DIM, bias), nn.Linear(DIM, DIM)
+        self.qkv, self.out = nn.Linear(DIM, 3 * DIM, bias), nn.Linear(DIM, DIM, out_bias)
         self.mix, self.interleaved = mix, interleaved
 
     def forward(self, x):
@@ -224,6 +224,17 @@ def test_a_gpt_however_it_is_written(case):
     net, weights = oe.from_torch(module)
     assert net == oe.Transformer(VOCABULARY, CONTEXT, dim=DIM, heads=HEADS, layers=2, **options)
     assert_same_training(module.cpu(), net, weights)
+
+
+def test_attention_with_a_bias_on_its_output_alone():
+    module = joint(bias=False)
+    net, weights = oe.from_torch(module)
+    assert [name for name in net.shapes if name.startswith("2.1.")] == [
+        f"2.1.attention.{name}" for name in ("in_proj.weight", "out_proj.weight", "out_proj.bias")
+    ]
+    assert_same_training(module, net, weights)
+    net_again, weights_again = oe.from_torch(oe.to_torch(net, weights))
+    assert (net_again, weights_again.tobytes()) == (net, weights.tobytes())
 
 
 def test_a_compiled_module_is_read_without_compiling():
@@ -407,7 +418,7 @@ REFUSED = {
     ),
     r"add\(\) in GPT brings in a fixed tensor, as sinusoidal": lambda: GPT(first=lambda x: x + waves(x)),
     r"JointAttention 'blocks.0.attention' brings in a fixed tensor.*rotary": lambda: joint(rotary),
-    r"'blocks.0.attention.out' ends an attention with biases on only some": lambda: joint(bias=False),
+    r"'blocks.0.attention.out' ends an attention with biases on only some": lambda: joint(out_bias=False),
     r"scaled by 0.3536, not by 1/sqrt\(4\)": lambda: joint(explicit(scale=DIM**-0.5)),
     "not the causal one": lambda: joint(explicit(window)),
     "adds a bias to attention's scores": lambda: joint(explicit(lambda scores, mask: scores + mask)),

@@ -261,8 +261,8 @@ struct Attention : Operation {
     const int dim = builder.read(layer.inputs, "dim");
     const int heads = builder.size(layer.heads, "heads");
     if (dim % heads != 0) builder.refuse("dim is ", dim, ", but must be divisible by heads, ", heads);
-    builder.linear("in_proj.", builder.size(int64_t{3} * dim, "3 x dim"), Role::kJointMatrix, layer.bias != 0,
-                   Role::kZeros);
+    builder.linear("in_proj.", builder.size(int64_t{3} * dim, "3 x dim"), Role::kJointMatrix,
+                   layer.bias != 0 && layer.bias != OE_OUTPUT_BIAS_ONLY, Role::kZeros);
     builder.append({.heads = heads, .causal = layer.causal != 0, .dropout = builder.probability(layer.p, "dropout")},
                    dim);
     builder.linear("out_proj.", dim, Role::kMatrix, layer.bias != 0, Role::kZeros);

@@ -176,7 +176,7 @@ OE_API oe_status oe_net_create(const oe_net_options* options, oe_net** net);
  *   "dropout"     p
  *   "embedding"   inputs (the vocabulary), outputs (the dim): token ids to a sequence; only as the first layer
  *   "positions"   context, inputs (the dim): adds a learned vector at each position
- *   "attention"   inputs (the dim), heads, causal, bias, p (dropout on its probabilities)
+ *   "attention"   inputs (the dim), heads, causal, bias (or OE_OUTPUT_BIAS_ONLY), p (dropout on its probabilities)
  *   "flatten"     a sequence to one row
  *   "tied_head"   bias: a linear layer whose matrix is the embedding's table
  */
@@ -194,6 +194,8 @@ typedef struct oe_layer {
   int32_t bias;
   int32_t causal;
 } oe_layer;
+
+enum { OE_OUTPUT_BIAS_ONLY = 2 }; /* none on queries, keys and values */
 
 static inline oe_layer oe_default_layer(const char* kind) {
   OE_BLANK(oe_layer, layer);

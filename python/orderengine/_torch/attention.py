@@ -165,12 +165,14 @@ def project(cells: Tensor, tensors: list[Tensor], ledger: Ledger, place: str) ->
                 raise Refusal(f"{place} must read each position's heads side by side")
             weights.append([tensor[columns[0]] for tensor in projection.linear.tensors])
     in_turn = [head for weights in joint for head in weights]
-    if any(len(head) != len(tensors) for head in in_turn):
+    biases = {len(head) == 2 for head in in_turn}
+    has_bias = len(tensors) == 2
+    if biases not in ({has_bias}, {False}):
         raise Refusal(
             f"{place} ends an attention with biases on only some of its queries, keys, values and outputs; Attention "
-            "has all or none, and with zeros for the rest it would train differently"
+            "has all, none or the output's alone, and with zeros for the rest it would train differently"
         )
-    layer = nn.Attention(dim, dim // size, first.causal, len(tensors) == 2, first.dropout)
+    layer = nn.Attention(dim, dim // size, first.causal, has_bias, first.dropout, qkv_bias=biases == {has_bias})
     joined = [torch.cat(pieces) for pieces in zip(*in_turn, strict=True)]
     return Part(source.then(layer, place, joined + tensors), indices_of(rows[0], dim))
 

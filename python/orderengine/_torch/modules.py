@@ -50,10 +50,12 @@ class Positions(torch.nn.Module):
 
 
 class SelfAttention(torch.nn.Module):
-    def __init__(self, dim: int, heads: int, causal: bool, bias: bool, dropout: float) -> None:
+    def __init__(self, dim: int, heads: int, causal: bool, bias: bool, dropout: float, qkv_bias: bool) -> None:
         super().__init__()
         self.causal = causal
         self.attention = torch.nn.MultiheadAttention(dim, heads, dropout, bias, batch_first=True)
+        if not qkv_bias:
+            self.attention.register_parameter("in_proj_bias", None)
 
     def forward(self, x: Tensor) -> Tensor:
         context = x.shape[-2]
@@ -117,8 +119,8 @@ def _module(layer: nn.Layer, earlier: list[torch.nn.Module]) -> torch.nn.Module:
             return Positions(context, dim)
         case nn.Flatten():
             return torch.nn.Flatten()
-        case nn.Attention(dim, heads, causal, bias, dropout):
-            return SelfAttention(dim, heads, causal, bias, dropout)
+        case nn.Attention(dim, heads, causal, bias, dropout, qkv_bias):
+            return SelfAttention(dim, heads, causal, bias, dropout, qkv_bias)
         case nn.TiedHead(bias):
             table = earlier[0].get_parameter("weight")
             head = torch.nn.Linear(table.shape[1], table.shape[0], bias)
