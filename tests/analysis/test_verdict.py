@@ -46,6 +46,25 @@ def test_the_order_verdict_follows_its_rule(changes, answer):
     assert judge(measurements(**changes)).order.answer == answer
 
 
+@pytest.mark.parametrize(
+    ("order", "forgotten", "answer", "is_overruled"),
+    [
+        (1.05, 0.3 + JITTER, "matters", True),
+        (1.05, -0.3 + JITTER, "matters", True),
+        (1.1, 0.3 + JITTER, "matters", True),
+        (1.2, 0.3 + JITTER, "matters", False),
+        (1.2, JITTER, "matters", False),
+        (1.05, 0.01 + JITTER, "negligible", False),
+        (1.05, 0.3 + 200 * JITTER, "undecided", True),
+    ],
+)
+def test_books_that_score_worse_when_read_first_do_not_commute(order, forgotten, answer, is_overruled):
+    last = np.full(3, 2.0)
+    verdict = judge(measurements(order, AB=np.array([last + forgotten, last]), BA=np.array([last, last + forgotten])))
+    assert (verdict.order.answer, verdict.rests_on_recency) == (answer, is_overruled)
+    assert verdict.recency.effect.mean == pytest.approx(forgotten[1], abs=1e-12)
+
+
 @pytest.mark.parametrize("arm", ["sum", "mean", "mixed"])
 @pytest.mark.parametrize(
     ("loss", "answer"),

@@ -61,12 +61,18 @@ class Verdict:
     Attributes:
         learned: Whether the mixed runs ended below their starting loss. If not, nothing is decided.
         order: The order distance as a multiple of the largest control: `matters`, `negligible` or `undecided`.
+            A reshuffle alone may move the weights as far as they can go, so `recency` can overrule a small one.
+        recency: The loss of the two outer books when read first, minus that when read last: `worse`, `better`, `same`
+            or `undecided`.
+        rests_on_recency: Whether that changed the answer of `order`.
         against_sequential: The loss of `sum`, `mean` and `mixed` minus the mean of AB's and BA's: `worse`, `better`,
             `same` or `undecided`.
     """
 
     learned: bool
     order: Finding
+    recency: Finding
+    rests_on_recency: bool
     against_sequential: dict[str, Finding]
 
 
@@ -78,6 +84,8 @@ def judge(measured: Measurements) -> Verdict:
         ratio = estimate(distance["order"] / largest_control, lowest=0)
         sequential = (loss["AB"] + loss["BA"]) / 2
         gaps = {arm: estimate(loss[arm] - sequential) for arm in ("sum", "mean", "mixed")}
+        swapped = measured.book_loss["AB"] - measured.book_loss["BA"]
+        forgetting = estimate((swapped[0] - swapped[-1]) / 2)
         change = estimate(loss["mixed"] - loss["before"]).mean
     learned = change is not None and change < 0
 
@@ -98,4 +106,11 @@ def judge(measured: Measurements) -> Verdict:
         "worse": (LOSS_MARGIN, np.inf),
         "better": (-np.inf, -LOSS_MARGIN),
     }
-    return Verdict(learned, finding(ratio, order_ranges), {arm: finding(gap, loss_ranges) for arm, gap in gaps.items()})
+    by_distance, recency = finding(ratio, order_ranges), finding(forgetting, loss_ranges)
+    answer = by_distance.answer
+    if recency.answer in ("worse", "better"):
+        answer = "matters"
+    elif answer == "negligible" and abs(forgetting.mean or 0) > LOSS_MARGIN:
+        answer = "undecided"
+    against_sequential = {arm: finding(gap, loss_ranges) for arm, gap in gaps.items()}
+    return Verdict(learned, Finding(answer, ratio), recency, answer != by_distance.answer, against_sequential)

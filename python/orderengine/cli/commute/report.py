@@ -66,6 +66,9 @@ class Report:
             return [self.headline, "Training diverged or did not lower the held-out loss; try another --lr."]
         ratio = self._effect(verdict.order, ".2f", "times")
         lines = [self.headline, f"Distance between the two orders, against the larger control: {ratio}."]
+        if verdict.rests_on_recency:
+            gap = self._effect(verdict.recency, "+.3f", "nats")
+            lines.append(f"But a book's loss when it is read first, against when it is read last: {gap}.")
         for arm, finding in verdict.against_sequential.items():
             gap = self._effect(finding, "+.3f", "nats")
             lines.append(f"{_SUBJECTS[arm]} {_LOSS_ANSWERS[finding.answer]} reading in turn: {gap}.")
@@ -84,7 +87,7 @@ class Report:
         setup = self.setup
         estimates = {"loss": self.loss, "distance": self.distance}
         samples = {"loss": self.measured.loss, "distance": self.measured.distance}
-        findings = {"order": self.verdict.order, **self.verdict.against_sequential}
+        findings = {"order": self.verdict.order, "recency": self.verdict.recency, **self.verdict.against_sequential}
         training = {"optimizer": setup.optimizer, "n_params": setup.n_params}
         return {
             **{group: _field(values, "mean") for group, values in estimates.items()},
