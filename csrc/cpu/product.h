@@ -178,14 +178,15 @@ OE_INLINE void run_low_tile(int row, int height, int depth, Left left, Right rig
 }  // namespace tiling
 
 // `product` for one row, which is over so soon that calls would count.
-template <class Left, class Right, class Finish>
-OE_INLINE void row_product(int columns, int depth, Left left, Right right, const Finish& finish) {
+template <class E, class F, class Finish>
+OE_INLINE void row_product(int columns, int depth, Factor<E, true> left, Factor<F, false> right, const Finish& finish) {
   tiling::with_constant<kMostColumns>(columns, [&]<class Width>(Width) OE_INLINE_LAMBDA {
     Tile<typename Finish::V, 1, Width::kInt> tile{};
-    int64_t term = 0;
+    const auto* const end = left.data + depth;
     do {
-      tiling::add_terms(tile, left, right, term);
-    } while (++term < depth);
+      tiling::add_terms(tile, left, right, 0);
+      right.data += right.stride;
+    } while (++left.data != end);
     finish(tile);
   });
 }

@@ -59,13 +59,12 @@ struct TileLayer : LinearLayer {
     return lesser(panels.width(panel) * kLanes<T>, outputs - panels.start(panel) * kLanes<T>);
   }
 
+  // Both clear their target first, which brings it into the cache faster than a transpose's scattered stores would.
   void pack(int index, const T* flat, V* slot) const {
     const Rows<V> to = panel(slot, index);
     const int64_t first = int64_t{panels.start(index)} * kLanes<T>;
     const int count = outputs_in(index);
-    if (count % kLanes<T> != 0) {
-      for (int i = 1; i <= inputs; ++i) to[i][to.stride - 1] = V{};
-    }
+    memset(to[1], 0, sizeof(V) * inputs * to.stride);
     if (has_bias) copy_padded(flat + bias + first, count, to[0]);
     transpose(flat + matrix + first * inputs, inputs, count, inputs, scalars(to)[1], scalars(to).stride);
   }
@@ -75,6 +74,7 @@ struct TileLayer : LinearLayer {
     const int64_t first = int64_t{panels.start(index)} * kLanes<T>;
     const int count = outputs_in(index);
     if (has_bias) memcpy(flat + bias + first, from[0], static_cast<size_t>(count) * sizeof(T));
+    memset(flat + matrix + first * inputs, 0, sizeof(T) * count * inputs);
     transpose(from[1], from.stride, inputs, count, flat + matrix + first * inputs, inputs);
   }
 
