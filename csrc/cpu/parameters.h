@@ -139,6 +139,13 @@ struct UpdateFromStack : AtWeights<V> {
 
 template <class V>
 struct AddToGradient : AtWeights<V> {
+  // A step of several blocks has pushed its earlier values and its gradient out of the second-level cache.
+  static constexpr bool kLeftIsCold = true;
+
+  OE_INLINE void prefetch(int64_t bytes) const {
+    __builtin_prefetch(reinterpret_cast<const char*>(this->parameters->gradient_of(this->weights.data)) + bytes);
+  }
+
   template <class Sums>
   OE_INLINE void operator()(const Sums& tile) const {
     const Rows<V> gradient{this->parameters->gradient_of(this->weights.data), this->weights.stride};

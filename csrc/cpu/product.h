@@ -43,6 +43,11 @@ struct Factor {
     }
   }
 
+  // For sums that run down the columns: what the tiles after this one will read.
+  OE_INLINE void prefetch_beside(int64_t depth) const {
+    __builtin_prefetch(reinterpret_cast<const char*>(data + depth * stride + kMostColumns) + kCacheLineBytes, 0, 2);
+  }
+
   OE_INLINE void skip(int count) { data += kDepthIsContiguous ? count * stride : count; }
 };
 
@@ -110,6 +115,7 @@ __attribute__((noinline)) void run_tiles(int first_row, int count, int depth, Le
     int64_t term = 0;
     do {
       finish.prefetch(term * bytes_per_term);
+      if constexpr (requires { Finish::kLeftIsCold; }) left.prefetch_beside(term);
       add_terms(tile, left, right, term);
     } while (++term < depth);
     finish(tile);
