@@ -1,9 +1,11 @@
-"""Checks the device code in the installed library: it is there, and every float operation is exactly rounded."""
+"""Checks the device code in the installed library: it is there, exactly rounded, and tight in its big products."""
 
+import os
 import re
 import subprocess
 import sys
 from importlib import metadata
+from pathlib import Path
 
 PROBLEMS = {
     "an approximation": r"\.approx\b",
@@ -12,15 +14,35 @@ PROBLEMS = {
     "an operation that may be fused": r"\b(?:add|sub|mul|mad)(?:\.sat)?\.f(?:32|64)\b",
     "an atomic on floats": r"\b(?:atom|red)\.\S*f(?:32|64)\b",
 }
+LEAST_SHARE = 0.75  # of multiply-adds among a loop's instructions
+BIG_LOOP = 1024  # multiply-adds: a stage of 16 terms for a patch of 8 x 8
 
 
 def installed(package: str, name: str) -> str:
     return next(str(file.locate()) for file in metadata.files(package) or () if file.name == name)
 
 
-def dump(option: str) -> str:
-    command = [installed("nvidia-cuda-cuobjdump", "cuobjdump"), option, installed("orderengine", "liborderengine.so")]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+def dump(*options: str) -> str:
+    program, library = installed("nvidia-cuda-cuobjdump", "cuobjdump"), installed("orderengine", "liborderengine.so")
+    environment = os.environ | {"NVDISASM_PATH": str(Path(installed("nvidia-cuda-nvdisasm", "nvdisasm")).parent)}
+    return subprocess.run(
+        [program, *options, library], capture_output=True, text=True, check=True, env=environment
+    ).stdout
+
+
+def big_loops(sass: str) -> dict[str, float]:
+    """The share of multiply-adds in the loop over stages of each tiled kernel with large patches, branches and all."""
+    shares: dict[str, float] = {}
+    for function in sass.split("Function : ")[1:]:
+        name = re.match(r"\S*(tiled_[a-z]+)ILi(\d+)", function)
+        code = [(int(place, 16), text) for place, text in re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?);", function)]
+        for end, text in code:
+            if name and (branch := re.search(r"BRA.* 0x([0-9a-f]+)", text)):
+                loop = [other for place, other in code if int(branch[1], 16) <= place <= end]
+                multiply_adds = sum("FFMA" in other for other in loop)
+                if multiply_adds >= BIG_LOOP and any("LDGSTS" in other for other in loop):
+                    shares.setdefault(f"{name[1]}<{name[2]}>", multiply_adds / len(loop))
+    return shares
 
 
 def faults(ptx: str) -> list[str]:
@@ -38,6 +60,11 @@ def main() -> None:
         for text in ("train_warp", "train_block", "train_registers", "tiled_forward", "fma.rn.f32", ".loc")
         if text not in ptx
     ]
+    shares = big_loops(dump("--dump-sass", "--gpu-architecture", "sm_90"))
+    print("Multiply-adds:", ", ".join(f"{name} {share:.0%}" for name, share in sorted(shares.items())))
+    found += [f"{name} is only {share:.0%} multiply-adds" for name, share in shares.items() if share < LEAST_SHARE]
+    if {name.partition("<")[0] for name in shares} != {"tiled_forward", "tiled_backward", "tiled_gradient"}:
+        found.append("a product has no loop with large patches and asynchronous copies")
     sys.exit("\n".join(found) or None)
 
 

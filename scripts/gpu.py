@@ -65,9 +65,7 @@ def steps(out: Path, rehearse: bool) -> list[Step]:
         Step("self-test", sample, 10),
         Step("runs", [*benchmark, "gpu-runs", "--rounds", "1"], 40),
         Step("tests", [*pytest, "-m", "cuda", *every_variant, *CUDA_SUITE], 75, expected=("passed",)),
-        Step(
-            "exchange", [*pytest, "-n0", "tests/gpu/test_cuda_peers.py"], 30, expected=not_all_skipped
-        ),
+        Step("exchange", [*pytest, "-n0", "tests/gpu/test_cuda_peers.py"], 30, expected=not_all_skipped),
         Step("triton", [*pytest, "-m", "triton", *TRITON_SUITE], 75, expected=("passed",)),
         *(Step(tool, [*sanitizer, tool, *sample], 20, True) for tool in ("memcheck", "racecheck", "synccheck")),
         Step("nsys", [*nsys, "-o", str(out / "nsys"), *sample], 10, True),

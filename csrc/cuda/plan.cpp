@@ -53,8 +53,7 @@ class Planner {
     const int64_t blocks = std::min(runs_, resident_blocks(2 * kWarpSize, bytes));
     const int64_t filling = divide_up<int64_t>(kThreadsPerSm, divide_up<int64_t>(blocks, limits_.multiprocessors));
     const int64_t useful = std::max<int64_t>(2 * kWarpSize, at_least_one(multiply_adds_ / 32));
-    auto threads = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min(filling, useful))));
-    if (const char* forced = getenv("OE_THREADS")) threads = atoi(forced);  // TUNING
+    const auto threads = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min(filling, useful))));
     LaunchPlan plan = start(Variant::kBlock, threads, bytes, whole);
     plan.global_floats = whole ? 0 : workspace_.layout.extras_size;
     return finish(plan, std::min(resident_blocks(threads, bytes), teams_in(memory_bytes, plan)));

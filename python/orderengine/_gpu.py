@@ -117,7 +117,7 @@ def on_gpu(value: Any, name: str) -> GpuArray | None:
     try:
         if value.__dlpack_device__()[0] not in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED):
             return None
-    except (ValueError, BufferError, RuntimeError):  # on no device that DLPack knows; the host's path says so by name
+    except (TypeError, ValueError, BufferError, RuntimeError):  # of no device or type that DLPack knows
         return None
     source = value.detach() if hasattr(value, "detach") else value
     is_tensor = type(source).__module__ == "torch"  # PyTorch exports from its current device only

@@ -113,8 +113,7 @@ void launch(Product product, const LinearPass& pass, const DeviceLimits& limits,
                                {pass.runs.count, pass.runs.capacity, inputs, outputs},
                                {pass.runs.count, outputs, inputs, pass.runs.capacity}};
   const ProductSize& size = sizes[static_cast<int>(product)];
-  int index = choose_tile(size, limits);
-  if (const char* forced = getenv("OE_TILE")) index = atoi(forced);  // TUNING
+  const int index = choose_tile(size, limits);
   const TileShape& shape = kTileShapes[index];
   const auto kernel = kernel_for(product, index, std::make_integer_sequence<int, kTileShapeCount>());
   allow_shared_bytes(kernel, shape.shared_bytes(), limits);
