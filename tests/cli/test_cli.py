@@ -16,8 +16,8 @@ import pytest
 
 import orderengine as oe
 from orderengine.cli import main
-from orderengine.cli.commute import dense as commute_dense
 from orderengine.cli.commute import plot as commute_plot
+from orderengine.cli.commute import protocol as commute_protocol
 from orderengine.inputs.books import read_book
 from orderengine.inputs.characters import Excerpts
 from orderengine.inputs.sample_books import sample_books
@@ -222,7 +222,7 @@ def test_file_names_stay_text(text_of):
     ],
 )
 def test_a_mistake_gives_one_line_before_any_training(capsys, monkeypatch, arguments, cause):
-    monkeypatch.setattr(commute_dense, "commute", lambda *_, **__: pytest.fail("training began"))
+    monkeypatch.setattr(commute_protocol, "commute", lambda *_, **__: pytest.fail("training began"))
     Path("empty.txt").touch()
     Path("binary.txt").write_bytes(bytes(range(256)) * 10)
     Path("short.txt").write_text("The end.")

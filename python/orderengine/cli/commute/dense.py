@@ -6,10 +6,10 @@ import argparse
 from collections.abc import Callable, Sequence
 
 from ..._optimizers import SGD
-from ...analysis.commutation import commute
 from ...analysis.verdict import Measurements
 from ...inputs.books import Book
 from ...inputs.characters import BATCH_SIZE, CONTEXT, character_task, characters_needed
+from .protocol import measure
 from .setup import Setup
 
 __all__ = ["DEFAULTS", "characters_needed", "run"]
@@ -21,19 +21,7 @@ def run(
     books: Sequence[Book], arguments: argparse.Namespace, progress: Callable[[float], object]
 ) -> tuple[Setup, Measurements]:
     task = character_task(books, arguments.steps)
-    result = commute(
-        task.net,
-        task.books,
-        held_out=task.held_out,
-        optimizer=SGD(arguments.lr),
-        carry_optimizer=True,
-        seeds=range(arguments.seeds),
-        batch_size=BATCH_SIZE,
-        max_orders=2,
-        pairs=False,
-        threads=arguments.threads,
-        progress=progress,
-    )
+    measured = measure(task.net, task.books, task.held_out, SGD(arguments.lr), BATCH_SIZE, arguments, progress)
     setup = Setup(
         unit="character",
         trained=task.trained_characters,
@@ -48,4 +36,4 @@ def run(
         n_params=task.net.n_params,
         widths=tuple(task.net.widths),
     )
-    return setup, Measurements.of(result)
+    return setup, measured

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 
 from ..._layered import Transformer, as_plain_data
 from ..._optimizers import AdamW
-from ...analysis.commutation import commute
 from ...analysis.verdict import Measurements
 from ...inputs import characters
 from ...inputs.books import Book
+from .protocol import measure
 from .setup import Setup
 
 DEFAULTS = {"seeds": 6, "steps": 1500, "lr": 0.003}
@@ -31,19 +31,10 @@ def run(
 ) -> tuple[Setup, Measurements]:
     excerpts = characters.Excerpts.of(books, arguments.steps, _BATCH_SIZE * _CONTEXT)
     net = Transformer(excerpts.vocabulary, _CONTEXT, dim=_DIM, heads=_HEADS, layers=_LAYERS)
-    result = commute(
-        net,
-        excerpts.sequences(_CONTEXT),
-        # No held-out character has less to go on than under the dense model, so their losses can be compared.
-        held_out=excerpts.held_out_sequences(_CONTEXT, least_seen=characters.CONTEXT),
-        optimizer=AdamW(arguments.lr),
-        carry_optimizer=True,
-        seeds=range(arguments.seeds),
-        batch_size=_BATCH_SIZE,
-        max_orders=2,
-        pairs=False,
-        threads=arguments.threads,
-        progress=progress,
+    # No held-out character has less to go on than under the dense model, so their losses can be compared.
+    held_out = excerpts.held_out_sequences(_CONTEXT, least_seen=characters.CONTEXT)
+    measured = measure(
+        net, excerpts.sequences(_CONTEXT), held_out, AdamW(arguments.lr), _BATCH_SIZE, arguments, progress
     )
     setup = Setup(
         unit="character",
@@ -60,4 +51,4 @@ def run(
         optimizer="AdamW",
         transformer=as_plain_data(net)["transformer"],
     )
-    return setup, Measurements.of(result)
+    return setup, measured
