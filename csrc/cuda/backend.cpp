@@ -58,14 +58,14 @@ const Backend& backend() { return kCuda; }
 
 void* allocate_on(int device, size_t bytes) {
   const CurrentDevice current(device);
-  return allocate(greater<size_t>(bytes, 1), nullptr);
+  return allocate_plain(greater<size_t>(bytes, 1));
 }
 
 void free_on(int device, void* memory) noexcept {
   try {
     const CurrentDevice current(device);
     wait_for_device(device);
-    release(memory, nullptr);
+    check(cudaFree(memory), "freeing memory");
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): in a forked child, or at exit, it is gone already
   }
 }

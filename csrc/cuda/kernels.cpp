@@ -30,7 +30,7 @@ Kernels::Kernels(const Shape& shape, int64_t runs, const DeviceLimits& limits, c
   pass_.rule = shape.rule;
   pass_.accumulates = accumulates(shape);
   pass_.batch_size = shape.batch_size;
-  if (plan_.variant == Variant::kTiled) tiled_.emplace(shape, plan_, limits, memory, stream);
+  if (plan_.variant == Variant::kTiled) tiled_ = std::make_unique<TiledMachine>(shape, plan_, limits, memory, stream);
   if (tiled_ || plan_.register_shape != kAbsent) return;
   const std::vector<LayerLayout>& layers = plan_.workspace.layers;
   auto* layers_on_device = memory.take<LayerLayout>(shape.net.depth);

@@ -1,7 +1,7 @@
 // The kernels that were planned for a shape, with their workspaces.
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "cuda/tiled_machine.h"
 
@@ -33,7 +33,7 @@ class Kernels {
   cudaStream_t stream_;
   LaunchPlan plan_;
   Pass pass_{};
-  std::optional<TiledMachine> tiled_;
+  std::unique_ptr<TiledMachine> tiled_;
 };
 
 }  // namespace oe::cuda

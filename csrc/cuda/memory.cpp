@@ -43,6 +43,19 @@ double pool_bytes(cudaMemPoolAttr which) {
   return static_cast<double>(bytes);
 }
 
+void check_allocation(cudaError_t status, size_t bytes) {
+  if (status != cudaErrorMemoryAllocation) return check(status, "allocating memory");
+  forget(status);
+  throw Error(OE_OUT_OF_MEMORY, join("the GPU could not supply ", in_units(static_cast<double>(bytes)), " of memory; ",
+                                     in_units(free_bytes()), " is free"));
+}
+
+// The wait is when the pool lets go of what it doesn't keep.
+void release(void* memory, cudaStream_t stream) noexcept {
+  forget(cudaFreeAsync(memory, stream));
+  forget(cudaStreamSynchronize(stream));
+}
+
 }  // namespace
 
 double free_bytes() {
@@ -50,25 +63,10 @@ double free_bytes() {
          pool_bytes(cudaMemPoolAttrUsedMemCurrent);
 }
 
-void* allocate(size_t bytes, cudaStream_t stream) {
+void* allocate_plain(size_t bytes) {
   void* memory = nullptr;
-  const cudaError_t status = cudaMallocFromPoolAsync(&memory, bytes, current_pool(), stream);
-  if (status == cudaErrorMemoryAllocation) {
-    forget(status);
-    throw Error(OE_OUT_OF_MEMORY, join("the GPU could not supply ", in_units(static_cast<double>(bytes)),
-                                       " of memory; ", in_units(free_bytes()), " is free"));
-  }
-  check(status, "allocating memory");
-  const cudaError_t waited = cudaStreamSynchronize(stream);
-  if (waited != cudaSuccess) release(memory, stream);
-  check(waited, "allocating memory");
+  check_allocation(cudaMalloc(&memory, bytes), bytes);
   return memory;
-}
-
-// The wait is when the pool lets go of what it doesn't keep.
-void release(void* memory, cudaStream_t stream) noexcept {
-  forget(cudaFreeAsync(memory, stream));
-  forget(cudaStreamSynchronize(stream));
 }
 
 DeviceMemory::~DeviceMemory() {
@@ -78,7 +76,11 @@ DeviceMemory::~DeviceMemory() {
 void* DeviceMemory::take_bytes(size_t bytes) {
   if (bytes == 0) return nullptr;
   taken_.reserve(taken_.size() + 1);
-  return taken_.emplace_back(allocate(bytes, stream_));
+  void* memory = nullptr;
+  check_allocation(cudaMallocFromPoolAsync(&memory, bytes, current_pool(), stream_), bytes);
+  taken_.push_back(memory);
+  check(cudaStreamSynchronize(stream_), "allocating memory");
+  return memory;
 }
 
 void DeviceMemory::give_back(void* memory) {

@@ -1,4 +1,4 @@
-// Device memory, from a pool of our own for each device. It keeps some of what is freed for the next call.
+// Device memory. Scratch comes from a pool of our own for each device, which keeps some for the next call.
 #pragma once
 
 #include <vector>
@@ -10,11 +10,10 @@ namespace oe::cuda {
 // Of the current device, counting what the pool keeps.
 double free_bytes();
 
-// Both wait for the stream's earlier work. Memory may be freed only once nothing uses it on other streams.
-void* allocate(size_t bytes, cudaStream_t stream);
-void release(void* memory, cudaStream_t stream) noexcept;
+// For arrays that leave the library. Unlike a pool's memory, other devices and processes can be given access to it.
+void* allocate_plain(size_t bytes);
 
-// Allocations that any stream may use at once, and that are freed together.
+// Allocations that any stream may use at once, and that are freed together, by when nothing may be using them.
 class DeviceMemory {
  public:
   explicit DeviceMemory(cudaStream_t idle_stream) : stream_(idle_stream) {}

@@ -1,7 +1,7 @@
 // The training loop for a GPU: chunks of runs go through windows of steps. Between windows a run's weights rest in
 // the flat layout, in the buffer that becomes the result.
 #include <algorithm>
-#include <optional>
+#include <memory>
 
 #include "cuda/jobs.h"
 #include "cuda/launcher.h"
@@ -31,8 +31,9 @@ class Trainer {
                  execution.kernel),
         chunks_{Chunk(call_), Chunk(call_)} {
     if (job.held_out != nullptr) {
-      scorer_.emplace(call_, shared_, Shape{job.net, Task::kScore, Rule::kSgd, job.held_out->count}, *job.held_out,
-                      job.runs, execution.kernel);
+      scorer_ =
+          std::make_unique<Launcher>(call_, shared_, Shape{job.net, Task::kScore, Rule::kSgd, job.held_out->count},
+                                     *job.held_out, job.runs, execution.kernel);
     }
   }
 
@@ -226,7 +227,7 @@ class Trainer {
   Call call_;
   Transfers shared_;
   Launcher trainer_;
-  std::optional<Launcher> scorer_;
+  std::unique_ptr<Launcher> scorer_;
   Chunk chunks_[2];
   Window window_{};
   int64_t window_steps_ = 0;

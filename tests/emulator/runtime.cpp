@@ -247,6 +247,13 @@ cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream) {
   });
 }
 
+cudaError_t cudaMalloc(void** memory, size_t bytes) {
+  return cudaMallocFromPoolAsync(memory, bytes, &machine().pools[current_device], nullptr);
+}
+
+// CUDA says only that it may wait for other streams.
+cudaError_t cudaFree(void* memory) { return cudaFreeAsync(memory, nullptr); }
+
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
   return fallible([&](Machine&) {
     const Allocation* allocation = allocation_of(pointer);
