@@ -137,9 +137,13 @@ def from_plain_data(data: dict[str, Any]) -> AnyNetwork:
     return MLP(**{field.name: data[field.name] for field in dataclasses.fields(MLP)})
 
 
+_UNWRITTEN = "qkv_bias", True  # so that stored sweeps keep their fingerprints
+
+
 def _layer_as_data(layer: nn.Layer) -> dict[str, Any]:
     inner = {"layers": list(map(_layer_as_data, layer.layers))} if isinstance(layer, nn.Residual) else {}
-    return {"kind": layer._KIND} | vars(layer) | inner
+    fields = {name: value for name, value in vars(layer).items() if (name, value) != _UNWRITTEN}
+    return {"kind": layer._KIND} | fields | inner
 
 
 def _layer_from_data(data: dict[str, Any]) -> nn.Layer:
