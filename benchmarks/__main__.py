@@ -27,6 +27,7 @@ def main() -> None:
         "transformers": lambda: _module("transformer_table").run(None, options.rounds, options.out),
         "random-transformers": lambda: _module("transformer_table").run(range(20), options.rounds, options.out),
         "costs": lambda: _module("costs").run(options.out),
+        "recipes": lambda: _module("recipes").run(options.rounds, options.out),
         "steps": lambda: _module("steps").run(options.rounds, options.out),
         "sweeps": lambda: _module("sweeps").run(options.rounds, options.out),
         "precision": lambda: _module("precision").run(options.out),

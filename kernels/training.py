@@ -56,7 +56,7 @@ class _Trainer:
         self.steps_taken, self.diverged_at = np.zeros(runs, np.int64), np.full(runs, -1, np.int64)
         self._start: list[Any] = [job.init, None, None]
         if isinstance(job.init, StateParts):
-            *self._start, self.steps_taken[:], self.diverged_at[:], _, _ = job.init
+            *self._start, self.steps_taken[:], self.diverged_at[:] = job.init[:5]
 
     def train(self, runs: slice) -> None:
         job, device, size = self._job, self._device, runs.stop - runs.start

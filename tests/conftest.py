@@ -32,6 +32,7 @@ TRITON_TARGETS = {
     "test_training": [FUSED],
     "test_records": [TILED],
     "test_queries": [FUSED],
+    "test_recipes": [FUSED],
     "test_known_faults": [FUSED, TILED],
     "test_timings": [FUSED],
     "test_sweep": [FUSED],
@@ -58,7 +59,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 # These modules hold every instruction set and CUDA kernel to the reference's bits, so the others need try only one.
-SAME_BITS = ("test_any_shape", "test_arithmetic_version", "test_layer_bits", "test_same_bits")
+SAME_BITS = ("test_any_shape", "test_arithmetic_version", "test_layer_bits", "test_recipes", "test_same_bits")
 
 
 def pytest_generate_tests(metafunc):
@@ -68,6 +69,7 @@ def pytest_generate_tests(metafunc):
     choices = {
         "target": targets,
         "fast_target": [target for target in TARGETS if target != REFERENCE],
+        "cpu_target": [target for target in TARGETS if target.backend in ("cpu", "reference")],
         "embedding_target": [target for target in targets if target.embeddings],
         "layer_target": [target for target in targets if target.backend in ("cpu", "reference") and target.embeddings],
     }
@@ -79,7 +81,7 @@ def pytest_generate_tests(metafunc):
 def _marks(target, module):
     marks = [getattr(pytest.mark, target.backend)] if target.backend in ("cuda", "triton") else []
     if target.backend == "triton":
-        repeats = module != "test_queries"  # and gpu/test_triton.py trains
+        repeats = module not in ("test_queries", "test_recipes")  # and gpu/test_triton.py trains
     elif module in SAME_BITS:
         repeats = target.kernel == "crew" and target.isa != ISAS[0]
     elif target.backend == "cuda":

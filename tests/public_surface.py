@@ -17,8 +17,17 @@ from orderengine import cli
 from orderengine.cli.spec import keys as spec_keys
 from orderengine.inputs.sample_books import sample_books
 
-MODULES = [oe, oe.nn, oe.orders, oe.analysis, oe.sweeps, oe.studies, oe.studies.kit]
-MADE_BY_US = [oe.Evaluation, oe.GpuArray, oe.Optimizer, oe.Orders, oe.Result, oe.Timings]
+MODULES = [oe, oe.nn, oe.orders, oe.schedules, oe.analysis, oe.sweeps, oe.studies, oe.studies.kit]
+MADE_BY_US = [
+    oe.Evaluation,
+    oe.GpuArray,
+    oe.Optimizer,
+    oe.Orders,
+    oe.Result,
+    oe.Timings,
+    oe.Watch,
+    oe.schedules.Schedule,
+]
 PROTOCOLS = ("__add__", "__array__", "__dlpack__", "__dlpack_device__", "__getitem__", "__len__")
 SPEC = "init_seeds = 2\n[data]\npath = 'a.npz'\n[net]\nhidden = [2]\n"
 

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +82,7 @@ class Problem:
     optimizer: oe.Optimizer
     batch_size: int = 1
     dropout_seeds: list | None = None
+    recipe: dict = field(default_factory=dict)  # keywords of train
 
     def but(self, **changes):
         return replace(self, **changes)
@@ -89,27 +90,32 @@ class Problem:
     def train(self, target=AUTO, **keywords):
         inputs = {"init": self.init, "optimizer": self.optimizer, "batch_size": self.batch_size}
         inputs["dropout_seeds"] = self.dropout_seeds
-        return target.call(oe.train, self.net, self.data, self.orders, **inputs | keywords)
+        return target.call(oe.train, self.net, self.data, self.orders, **inputs | self.recipe | keywords)
 
-    def select(self, runs):
+    def select(self, runs, keep=lambda values: values):
         """The same problem for a list of its runs."""
 
-        def pick(value, rank):
-            return value[runs] if np.ndim(value) == rank else value
+        def pick(value, name=""):
+            if isinstance(value, oe.schedules.Schedule):
+                return oe.schedules.Schedule(value.shape, **pick(value.settings))
+            if isinstance(value, (dict, tuple)):
+                return (
+                    tuple(map(pick, value)) if isinstance(value, tuple) else {k: pick(v, k) for k, v in value.items()}
+                )
+            return keep(value[runs]) if np.ndim(value) == 1 + (name in ("schedule", "example_weights")) else value
 
-        settings = {name: pick(value, 1 + (name == "schedule")) for name, value in numbers_of(self.optimizer).items()}
-        if "beta1" in settings:
-            settings["betas"] = settings.pop("beta1"), settings.pop("beta2")
-        seeds = self.dropout_seeds and [self.dropout_seeds[run] for run in runs]
-        optimizer = type(self.optimizer)(**settings)
-        return self.but(orders=self.orders[runs], init=pick(self.init, 2), optimizer=optimizer, dropout_seeds=seeds)
+        return self.but(
+            orders=self.orders[runs],
+            init=self.init[runs] if np.ndim(self.init) == 2 else self.init,
+            optimizer=type(self.optimizer)(**pick(self.optimizer.__getstate__())),
+            dropout_seeds=self.dropout_seeds and [self.dropout_seeds[run] for run in runs],
+            recipe=pick(self.recipe),
+        )
 
 
-def numbers_of(optimizer):
-    common = {"lr": optimizer.lr, "weight_decay": optimizer.weight_decay, "schedule": optimizer.schedule}
-    if isinstance(optimizer, oe.SGD):
-        return common | {"momentum": optimizer.momentum, "nesterov": optimizer.nesterov}
-    return common | {"beta1": optimizer.betas[0], "beta2": optimizer.betas[1], "eps": optimizer.eps}
+def of_run(problem, run):
+    """With plain numbers in its optimizer and recipe."""
+    return problem.select([run], lambda values: values[0].item() if values.ndim == 1 else values[0])
 
 
 def random_data(net, examples=30, *, seed=0, soft=False):
@@ -135,8 +141,9 @@ def random_problem(net, optimizer=None, *, runs=2, batch_size=3, steps=6, gaps=0
 
 
 def state_arrays(state):
-    names = ("weights", "first_moment", "second_moment", "steps_taken", "diverged_at")
-    return {name: getattr(state, name) for name in names if getattr(state, name) is not None}
+    names = ("weights", "first_moment", "second_moment", "third_moment", "steps_taken", "diverged_at")
+    arrays = {name: getattr(state, name) for name in names} | (vars(state.watch) if state.watch else {})
+    return {name: array for name, array in arrays.items() if array is not None}
 
 
 def result_arrays(result):

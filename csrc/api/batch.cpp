@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "api/boundary.h"
 #include "api/dataset.h"
+#include "api/settings.h"
+#include "core/losses.h"
 #include "host/machine.h"
 
 namespace oe {
@@ -40,7 +41,8 @@ BatchReader<T>::BatchReader(const Network& net, int64_t runs, int64_t batch_size
       device_(device),
       stream_(stream),
       inputs_(make_room(net.vocabulary != 0 ? net.context : net.inputs)),
-      targets_(make_room(outputs_per_example(net))) {}
+      targets_(make_room(outputs_per_example(net))),
+      weights_(make_room(1)) {}
 
 template <class T>
 typename BatchReader<T>::Room BatchReader<T>::make_room(int64_t columns) const {
@@ -113,7 +115,7 @@ void BatchReader<T>::read_targets(const oe_batch& batch, Batch<T>& result) {
   const char* name = is_gradient ? "output_gradient" : "y";
   check_place(y, name);
   if (y.rows != batch.x.rows) refuse(name, " has ", y.rows, " examples in all, but x has ", batch.x.rows);
-  result.loss = is_gradient ? Loss::kCallers : net_.loss;
+  result.loss = is_gradient ? kLossOf<CallersLoss> : net_.loss;
   if (!is_gradient) require_learnable_loss(net_);
   Network scoring = net_;
   scoring.loss = result.loss;
@@ -130,12 +132,31 @@ void BatchReader<T>::read_targets(const oe_batch& batch, Batch<T>& result) {
     refuse(name, " has ", y.columns, " values an example, but the network has ", net_.outputs, " outputs",
            outputs_sequence(net_) ? join(" at each of ", net_.context, " positions") : "");
   }
-  const bool is_unbounded = is_gradient || net_.loss == Loss::kMse;
+  const bool is_unbounded = is_gradient || !traits_of(net_.loss).takes_probabilities;
   const PerRun<T> targets =
       read_array<T>(y, is_unbounded ? Bounds{name, -kLargest<T>, kLargest<T>, nullptr} : Bounds{name, 0, 1, nullptr},
                     targets_, result.unchecked[1]);
   result.data.targets = targets.data;
   result.data.y_stride = targets.stride;
+}
+
+template <class T>
+void BatchReader<T>::read_objective(const oe_batch& batch, Batch<T>& result) {
+  if (is_given(batch.label_smoothing)) {
+    RunCount runs;
+    result.objective.label_smoothing = checked_smoothing(batch.label_smoothing, result.loss, runs);
+    runs.require(runs_, "label_smoothing", "the ensemble");
+    if (device_ >= 0 && result.objective.label_smoothing.data != nullptr) refuse_on_gpu("label_smoothing");
+  }
+  const oe_array& weights = batch.example_weights;
+  if (weights.ndim == 0) return;
+  if (device_ >= 0) refuse_on_gpu("example_weights");
+  check_place(weights, "example_weights");
+  if (weights.rows != batch.x.rows || weights.columns != 1)
+    refuse("example_weights has shape ", shape_of(weights), ", but x has ", batch.x.rows, " examples in all");
+  Unchecked never{};
+  result.objective.example_weights = {
+      read_array<T>(weights, {"example_weights", 0, kLargest<T>, nullptr}, weights_, never).data, 0};
 }
 
 template <class T>
@@ -153,7 +174,7 @@ Batch<T> BatchReader<T>::read(const oe_batch& batch) {
     refuse("x has ", x.rows, " examples in all, but each of the ", runs_,
            " runs must bring the same number, from 1 to the batch_size of ", batch_size_);
   }
-  Batch<T> result{{}, examples_per_run_, read_mask(batch.mask), {}, {}};
+  Batch<T> result{{}, examples_per_run_, read_mask(batch.mask), {}, {}, {}};
   result.data.count = x.rows;
   if (embeds) {
     const PerRun<int32_t> tokens =
@@ -167,6 +188,7 @@ Batch<T> BatchReader<T>::read(const oe_batch& batch) {
     result.data.x_stride = features.stride;
   }
   read_targets(batch, result);
+  read_objective(batch, result);
   return result;
 }
 

@@ -32,6 +32,7 @@ class BatchReader {
   template <class Stored>
   PerRun<Stored> read_array(const oe_array& array, Bounds bounds, Room& room, Unchecked& unchecked) const;
   void read_targets(const oe_batch& batch, Batch<T>& result);
+  void read_objective(const oe_batch& batch, Batch<T>& result);
 
   Network net_;
   int64_t runs_;
@@ -40,6 +41,7 @@ class BatchReader {
   void* stream_;
   Room inputs_;
   Room targets_;
+  Room weights_;
   int64_t examples_per_run_ = 0;
   Mask host_mask_{};
 };

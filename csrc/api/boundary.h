@@ -45,6 +45,16 @@ template <>
 inline constexpr size_t kFirstSize<oe_train_options> = offsetof(oe_train_options, dropout_seeds);
 template <>
 inline constexpr size_t kFirstSize<oe_ensemble_options> = offsetof(oe_ensemble_options, dropout_seeds);
+template <>
+inline constexpr size_t kFirstSize<oe_train_outputs> = offsetof(oe_train_outputs, third_moment);
+template <>
+inline constexpr size_t kFirstSize<oe_optimizer> = offsetof(oe_optimizer, settings);
+template <>
+inline constexpr size_t kFirstSize<oe_state> = offsetof(oe_state, third_moment);
+template <>
+inline constexpr size_t kFirstSize<oe_order_part> = offsetof(oe_order_part, left_out);
+template <>
+inline constexpr size_t kFirstSize<oe_batch> = offsetof(oe_batch, example_weights);
 
 // The caller's option struct, in this release's form: fields that the caller's header lacked are zero.
 template <class Options>

@@ -7,7 +7,8 @@
 #include "api/dataset.h"
 #include "api/net.h"
 #include "api/optimizer.h"
-#include "api/state.h"
+#include "api/schedule.h"
+#include "api/stopping.h"
 #include "core/update.h"
 
 namespace oe {
@@ -16,7 +17,7 @@ inline int64_t count_runs(const oe_ensemble_options& options, const Start& start
   RunCount runs;
   require_between(options.runs, 0, kLargestCount, "runs");
   runs.include(start.state().weights.rows, "init");
-  start.require_family_of(checked_optimizer(options.optimizer, runs));
+  start.require_family_of(CheckedOptimizer(options.optimizer, options.net->lowered.get(), runs).values());
   checked_dropout_seeds(options.net->network, options.dropout_seeds, options.dropout_seed_count, runs);
   if (options.runs != 0 && runs.value() != 1 && runs.value() != options.runs) {
     refuse("runs is ", options.runs, ", but init or the optimizer has ", runs.value());
@@ -41,14 +42,16 @@ class CheckedEnsemble {
         placement_(placement),
         isa_(placement.execution.isa),
         kernel_(placement.execution.kernel),
-        optimizer_(std::make_unique<OwnedOptimizer>(options.optimizer, runs_)),
+        optimizer_(owned(options.optimizer)),
         origins_(OE_FAMILY_SGD, start.type(), runs_, net_.params, 0),
+        watches_(runs_, net_.params),
         reader_(net_, runs_, batch_size_, placement.execution.device, placement.execution.stream) {
     placement_.execution.isa = isa_.c_str();
     placement_.execution.kernel = kernel_.c_str();
     const OwnedState state(start.state());
     const StateIn<T> rows = Start::rows_of<T>(state);
     for (int64_t run = 0; run < runs_; ++run) set_origin(run, row_of(rows.weights, run));
+    for (int64_t run = 0; run < runs_; ++run) watches_.take(run, state, run, origin(0));
     engine_ = make_engine(net_, optimizer_->values(), rows);
   }
 
@@ -61,7 +64,8 @@ class CheckedEnsemble {
     {
       const Range range(Phase::kValidation, runs_);
       batch = reader_.read(given);
-      check_schedule(batch.examples_per_run);
+      if (watches_.are_kept()) batch.mask = watches_.without_stopped(batch.mask, batch.examples_per_run);
+      check_schedule(watches_.are_kept() ? batch.mask : reader_.host_mask(), batch.examples_per_run);
     }
     --safe_steps_;
     engine_->step(batch, losses);
@@ -84,6 +88,7 @@ class CheckedEnsemble {
   [[nodiscard]] std::unique_ptr<OwnedState> state() {
     auto state = blank_state(runs_);
     read_rows(0, runs_, state->template from_row<T>(0));
+    for (int64_t run = 0; run < runs_; ++run) watches_.give(run, *state, run);
     return state;
   }
 
@@ -93,23 +98,48 @@ class CheckedEnsemble {
     if (weights == nullptr)
       spare = std::make_unique<OwnedState>(OE_FAMILY_SGD, origins_.weights.type, runs_, net_.params, 0);
     const StateOut<T> counts = origins_.from_row<T>(0);
-    const StateOut<T> rows{spare ? spare->from_row<T>(0).weights : weights,
-                           {static_cast<T*>(out.first_moment), static_cast<T*>(out.second_moment)},
-                           out.steps_taken != nullptr ? out.steps_taken : counts.steps_taken,
-                           out.diverged_at != nullptr ? out.diverged_at : counts.diverged_at};
+    const StateOut<T> rows{
+        spare ? spare->from_row<T>(0).weights : weights,
+        {static_cast<T*>(out.first_moment), static_cast<T*>(out.second_moment), static_cast<T*>(out.third_moment)},
+        out.steps_taken != nullptr ? out.steps_taken : counts.steps_taken,
+        out.diverged_at != nullptr ? out.diverged_at : counts.diverged_at};
     read_rows(0, runs_, rows);
+    for (int64_t run = 0; run < runs_ && out.watch != nullptr; ++run)
+      out.watch[run] = watches_.are_kept() ? watches_[run] : fresh_watch();
+    if (out.best_weights != nullptr)
+      std::copy_n(watches_.keep_best() ? watches_.best(0) : origin(0), runs_ * net_.params,
+                  static_cast<T*>(out.best_weights));
     if (out.deltas == nullptr) return;
     std::transform(weights, weights + runs_ * net_.params, origin(0), static_cast<T*>(out.deltas),
                    [](T weight, T start) { return is_finite(weight) ? weight - start : canonical_nan<T>(); });
   }
 
+  void record(const double* losses, oe_values patience, oe_values stop_at_loss) {
+    RunCount count;
+    const Stopping stopping = checked_stopping(patience, stop_at_loss, 1, count);
+    count.require(runs_, "patience or stop_at_loss", "the ensemble");
+    if (placement_.execution.device >= 0) refuse_on_gpu("early stopping");
+    const auto now = blank_state(runs_);
+    read_rows(0, runs_, now->template from_row<T>(0));
+    watches_.begin(stopping.patience.data != nullptr, origin(0));
+    for (int64_t run = 0; run < runs_; ++run) {
+      if (watches_[run].stopped_at >= 0 || now->diverged_at[run] >= 0) continue;
+      T* weights = now->template from_row<T>(run).weights;
+      const Verdict verdict = judge(stopping, run, now->steps_taken[run], losses[run], watches_[run]);
+      if (verdict == Verdict::kNewBest) std::copy_n(weights, net_.params, watches_.best(run));
+      if (verdict != Verdict::kStopAtBest) continue;
+      std::copy_n(watches_.best(run), net_.params, weights);
+      write(run, Start::rows_of<T>(*now), run);
+    }
+  }
+
   void set_optimizer(const oe_optimizer* options) {
-    auto changed = std::make_unique<OwnedOptimizer>(options, runs_);
+    auto changed = owned(options);
     const Optimizer& values = changed->values();
     if (family_of(values) != family_of(optimizer_->values())) {
       refuse("the optimizer is of another family than the ensemble's; make a new ensemble from its weights");
     }
-    if (values.rule == optimizer_->values().rule) {
+    if (changed->is_laid_out_like(*optimizer_)) {
       engine_->set_optimizer(values);
     } else {
       engine_ = make_engine(net_, values, Start::rows_of<T>(*state()));
@@ -120,7 +150,10 @@ class CheckedEnsemble {
 
   void reset(const int64_t* runs, int64_t count) {
     check_runs(runs, count, "runs");
-    for (int64_t k = 0; k < count; ++k) write(runs[k], {{origin(runs[k]), 0}, {}, {}, {}}, 0);
+    for (int64_t k = 0; k < count; ++k) {
+      write(runs[k], {{origin(runs[k]), 0}, {}, {}, {}}, 0);
+      watches_.take(runs[k], oe_default_state(), 0, origin(0));
+    }
   }
 
   void overwrite(const int64_t* runs, int64_t count, const oe_array* weights, const oe_state* state) {
@@ -129,12 +162,14 @@ class CheckedEnsemble {
     start.require_family_of(optimizer_->values());
     if (start.type() != origins_.weights.type) refuse("init must be float", 8 * sizeof(T), ", as the ensemble is");
     const OwnedState copy(start.state());
+    if (copy.watch != nullptr && placement_.execution.device >= 0) refuse_on_gpu("early stopping");
     if (copy.weights.rows != 1 && copy.weights.rows != count)
       refuse("init has ", copy.weights.rows, " runs, but ", count, " are to be overwritten");
     const StateIn<T> rows = Start::rows_of<T>(copy);
     for (int64_t k = 0; k < count; ++k) {
       write(runs[k], rows, k);
       set_origin(runs[k], row_of(rows.weights, k));
+      watches_.take(runs[k], copy, k, origin(0));
     }
   }
 
@@ -146,15 +181,29 @@ class CheckedEnsemble {
     std::vector<T> origins;
     for (int64_t k = 0; k < count; ++k) {
       read_rows(sources[k], 1, copies->template from_row<T>(k));
+      watches_.give(sources[k], *copies, k);
       origins.insert(origins.end(), origin(sources[k]), origin(sources[k]) + net_.params);
     }
     for (int64_t k = 0; k < count; ++k) {
       write(runs[k], Start::rows_of<T>(*copies), k);
       set_origin(runs[k], origins.data() + k * net_.params);
+      watches_.take(runs[k], *copies, k, origin(0));
     }
   }
 
  private:
+  [[nodiscard]] std::unique_ptr<CheckedOptimizer> owned(const oe_optimizer* options) const {
+    RunCount runs;
+    auto optimizer = std::make_unique<CheckedOptimizer>(options, lowered_.get(), runs);
+    runs.require(runs_, "the optimizer", "the ensemble");
+    if (lacks_steps(optimizer->values().schedule))
+      refuse("an ensemble has no order whose steps the schedule could span; give the schedule its steps");
+    const char* recipe = beyond_gpu(optimizer->values());
+    if (recipe != nullptr && placement_.execution.device >= 0) refuse_on_gpu(recipe);
+    optimizer->keep_copies(runs_);
+    return optimizer;
+  }
+
   [[nodiscard]] int moments() const { return moments_of(optimizer_->values().rule); }
   [[nodiscard]] T* origin(int64_t run) { return origins_.from_row<T>(run).weights; }
   void set_origin(int64_t run, const T* weights) { std::copy_n(weights, net_.params, origin(run)); }
@@ -208,24 +257,25 @@ class CheckedEnsemble {
       const bool is_kept = rows.moments[index].data != nullptr && keeps_first_moment(optimizer_->values(), run);
       return is_kept ? at(rows.moments[index]) : PerRun<T>{zeros_.data(), 0};
     };
-    engine_->write(run, {at(rows.weights), {moment(0), moment(1)}, at(rows.steps_taken), at(rows.diverged_at)});
+    engine_->write(run,
+                   {at(rows.weights), {moment(0), moment(1), moment(2)}, at(rows.steps_taken), at(rows.diverged_at)});
     safe_steps_ = 0;
   }
 
   // The counts are read only when some run may be at the end of its schedule.
-  void check_schedule(int64_t examples_per_run) {
+  void check_schedule(const Mask& host_mask, int64_t examples_per_run) {
     const Optimizer& optimizer = optimizer_->values();
-    if (optimizer.schedule.data == nullptr || safe_steps_ > 0) return;
+    if (optimizer.schedule.shape != ScheduleShape::kArray || safe_steps_ > 0) return;
     const StateOut<T> counts = origins_.from_row<T>(0);
     engine_->read_counts(counts.steps_taken, counts.diverged_at);
-    int64_t fewest = optimizer.schedule_length;
+    int64_t fewest = optimizer.schedule.length;
     for (int64_t run = 0; run < runs_; ++run) {
       if (counts.diverged_at[run] >= 0) continue;
-      const int64_t left = optimizer.schedule_length - counts.steps_taken[run];
+      const int64_t left = optimizer.schedule.length - counts.steps_taken[run];
       fewest = std::min(fewest, left);
       for (int64_t k = 0; left <= 0 && k < examples_per_run; ++k) {
-        if (!is_present(reader_.host_mask(), run, k)) continue;
-        refuse("schedule has ", optimizer.schedule_length, " steps, but run ", run, " needs ",
+        if (!is_present(host_mask, run, k)) continue;
+        refuse("schedule has ", optimizer.schedule.length, " steps, but run ", run, " needs ",
                counts.steps_taken[run] + 1);
       }
     }
@@ -240,8 +290,9 @@ class CheckedEnsemble {
   Placement placement_;
   std::string isa_;
   std::string kernel_;
-  std::unique_ptr<OwnedOptimizer> optimizer_;
+  std::unique_ptr<CheckedOptimizer> optimizer_;
   OwnedState origins_;  // of the deltas; its counts are scratch
+  Watches<T> watches_;
   BatchReader<T> reader_;
   std::vector<T> zeros_;
   int64_t safe_steps_ = 0;  // that no schedule can run out in

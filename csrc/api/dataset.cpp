@@ -1,6 +1,8 @@
 #include "api/dataset.h"
 
-#include "api/boundary.h"
+#include <algorithm>
+
+#include "api/settings.h"
 #include "core/loss.h"
 
 namespace oe {
@@ -26,7 +28,7 @@ PerRun<int32_t> ids(const InputArray& array, int count, const char* owner, const
 
 // Where the context and the outputs are equally many, integers are labels and floats are the last position's targets.
 TargetForm form_of(const oe_array& y, const Network& net) {
-  const bool takes_labels = net.outputs > 1 && (net.loss == Loss::kCrossEntropy || net.loss == Loss::kMse);
+  const bool takes_labels = net.outputs > 1 && traits_of(net.loss).takes_labels;
   const bool is_sequence = outputs_sequence(net) && y.ndim == 2;
   const bool are_floats = y.type == OE_FLOAT32 || y.type == OE_FLOAT64;
   if (takes_labels && is_sequence && y.columns == net.context && !(are_floats && y.columns == net.outputs))
@@ -35,7 +37,7 @@ TargetForm form_of(const oe_array& y, const Network& net) {
 }
 
 std::string target_shapes(const Network& net, const std::string& rows) {
-  const bool takes_labels = net.outputs > 1 && net.loss != Loss::kBinaryCrossEntropy;
+  const bool takes_labels = net.outputs > 1 && traits_of(net.loss).takes_labels;
   std::string shapes =
       join("(", rows, ", ", net.outputs, ") targets", takes_labels ? join(" or (", rows, ",) labels") : "");
   if (!outputs_sequence(net)) return shapes;
@@ -44,10 +46,19 @@ std::string target_shapes(const Network& net, const std::string& rows) {
 }
 
 void require_learnable_loss(const Network& net) {
-  if (net.loss != Loss::kCrossEntropy || net.outputs > 1) return;
+  if (!is_softmax(net.loss) || net.outputs > 1) return;
   refuse(
       "the network has one output, on which the loss 'cross_entropy' is always 0; use the loss "
       "'binary_cross_entropy' for two classes or 'mse' for numbers, or give it an output for each class");
+}
+
+PerRun<double> checked_smoothing(oe_values shares, Loss loss, RunCount& runs) {
+  const PerRun<double> checked = checked_values(shares, "label_smoothing", kUpToOne, runs);
+  if (std::all_of(shares.data, shares.data + shares.count, [](double share) { return share == 0; })) return {};
+  if (is_softmax(loss)) return checked;
+  const char* name = traits_of(loss).name;
+  refuse("label_smoothing needs the loss 'cross_entropy', but ",
+         name != nullptr ? join("the network's is '", name, "'") : "an output_gradient was given");
 }
 
 }  // namespace oe
@@ -70,7 +81,9 @@ void oe_dataset::include_in(oe::Needs& needs) const {
   if (y) needs.include(y->array(), "y");
 }
 
-bool oe_dataset::has_accuracy(const oe::Network& net) const { return net.loss != oe::Loss::kMse || has_labels(net); }
+bool oe_dataset::has_accuracy(const oe::Network& net) const {
+  return oe::traits_of(net.loss).takes_probabilities || has_labels(net);
+}
 
 template <class T>
 oe::Data<T> oe_dataset::inputs_for(const oe::Network& net, const char* owner) const {
@@ -121,7 +134,7 @@ oe::Data<T> oe_dataset::examples_for(const oe::Network& net, const char* owner) 
     refuse(owner, "y has shape ", shape_of(y->array()), ", but the network needs ",
            target_shapes(net, join(data.count)));
   }
-  if (net.loss != Loss::kMse && !y->is_within(0, 1, false)) {
+  if (traits_of(net.loss).takes_probabilities && !y->is_within(0, 1, false)) {
     y->refuse_outside(0, 1, false, owner, "this loss takes probabilities from 0 to 1 as targets");
   }
   const PerRun<T> targets = numbers<T>(*y, owner);

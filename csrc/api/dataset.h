@@ -22,6 +22,9 @@ std::string target_shapes(const Network& net, const std::string& rows);
 // A network of one output may still predict, or learn from the caller's gradient.
 void require_learnable_loss(const Network& net);
 
+// Null if it is not given.
+PerRun<double> checked_smoothing(oe_values shares, Loss loss, RunCount& runs);
+
 }  // namespace oe
 
 struct oe_dataset {

@@ -33,6 +33,8 @@ oe_status oe_ensemble_create(const oe_ensemble_options* options, const oe_execut
     const Start start(required(whole.net, "net").network, whole.init, whole.state);
     Needs needs;
     needs.beyond_mlp = whole.net->network.beyond_mlp;
+    RunCount runs;
+    needs.beyond_gpu = beyond_gpu(CheckedOptimizer(whole.optimizer, whole.net->lowered.get(), runs).values());
     start.include_in(needs);
     const Placement placement = place(execution, needs);
     result = start.type() == OE_FLOAT32
@@ -78,6 +80,11 @@ oe_status oe_ensemble_state(oe_ensemble* ensemble, oe_state** state) {
 
 oe_status oe_ensemble_set_optimizer(oe_ensemble* ensemble, const oe_optimizer* optimizer) {
   return in_turn(ensemble, [&](auto& checked) { checked.set_optimizer(optimizer); });
+}
+
+oe_status oe_ensemble_record(oe_ensemble* ensemble, const double* losses, oe_values patience, oe_values stop_at_loss) {
+  return in_turn(ensemble,
+                 [&](auto& checked) { checked.record(&oe::required(losses, "losses"), patience, stop_at_loss); });
 }
 
 oe_status oe_ensemble_reset(oe_ensemble* ensemble, const int64_t* runs, int64_t count) {

@@ -25,9 +25,9 @@ bool deserves_a_gpu(const Needs& needs, const Execution& execution) {
   constexpr double kOperationsPerCore = 1e10;
   constexpr double kOperationsPerCoreAndStep = 5e5;
   const double step = needs.runs * needs.operations_per_step / execution.threads;
-  return needs.is_float32 && needs.beyond_mlp == nullptr && step >= kOperationsPerCoreAndStep &&
-         step * needs.steps >= kOperationsPerCore && std::string_view(execution.kernel) == "auto" &&
-         getpid() == kLoadingProcess;
+  return needs.is_float32 && needs.beyond_mlp == nullptr && needs.beyond_gpu == nullptr &&
+         step >= kOperationsPerCoreAndStep && step * needs.steps >= kOperationsPerCore &&
+         std::string_view(execution.kernel) == "auto" && getpid() == kLoadingProcess;
 }
 
 oe_execution or_default(const oe_execution* requested) {
@@ -75,6 +75,10 @@ void Needs::include(const oe_array& array, const char* name) {
   array_on_device = name;
 }
 
+void refuse_on_gpu(const char* recipe) {
+  refuse("the cuda back end doesn't run ", recipe, "; use backend 'cpu', with arrays on the host");
+}
+
 Execution execution_of(const oe_execution* requested) {
   const oe_execution options = or_default(requested);
   require_between(options.threads, 0, 1 << 16, "threads");
@@ -110,6 +114,7 @@ Placement place(const oe_execution* requested, const Needs& needs) {
   }
   execution.device = std::max(execution.device, needs.device);
   if (name == "cuda" || execution.device >= 0) {
+    if (needs.beyond_gpu != nullptr) refuse_on_gpu(needs.beyond_gpu);
     if (needs.beyond_mlp == nullptr) return on_gpu(execution);
     refuse("the cuda back end runs only what an MLP can express, which ", needs.beyond_mlp,
            " goes beyond; use backend 'cpu', with arrays on the host");

@@ -6,8 +6,10 @@
 #include "api/boundary.h"
 #include "api/execution.h"
 #include "api/input_array.h"
+#include "api/settings.h"
 #include "core/activation.h"
 #include "core/init.h"
+#include "core/losses.h"
 #include "host/parallel.h"
 
 namespace oe {
@@ -16,12 +18,12 @@ namespace {
 constexpr int64_t kLargestDepth = 1 << 10;
 constexpr int64_t kMostLayers = 4 * kLargestDepth;
 
-int index_of(const char* choice, const std::vector<std::string_view>& names, const char* what) {
-  const auto found = std::ranges::find(names, std::string_view(&required(choice, what)));
-  if (found != names.end()) return static_cast<int>(found - names.begin());
-  std::string options;
-  for (const std::string_view name : names) options += join(options.empty() ? "'" : ", '", name, "'");
-  refuse(what, " is '", choice, "', but must be one of ", options);
+Loss loss_named(const char* name) {
+  std::vector<std::string_view> names;
+  for (int index = 0; index < Losses::kCount; ++index) {
+    if (const char* known = traits_of(static_cast<Loss>(index)).name) names.emplace_back(known);
+  }
+  return static_cast<Loss>(index_of(name, names, "loss"));
 }
 
 // An MLP's own checks, which name its arguments, and then its layers.
@@ -97,7 +99,7 @@ PerRun<uint64_t> checked_dropout_seeds(const Network& network, const uint64_t* s
 oe_net::oe_net(std::span<const oe_layer> layers, const char* loss) : lowered(std::make_shared<oe::Lowered>()) {
   const oe::Builder builder(layers, *lowered);
   network = lowered->network;
-  network.loss = static_cast<oe::Loss>(oe::index_of(loss, {"cross_entropy", "mse", "binary_cross_entropy"}, "loss"));
+  network.loss = oe::loss_named(loss);
 }
 
 oe_net::oe_net(const oe_net_options& options) : oe_net(oe::layers_of(options), options.loss) {

@@ -1,92 +1,182 @@
 #include "api/optimizer.h"
 
-#include <algorithm>
+#include <fnmatch.h>
 
-#include "api/input_array.h"
-#include "core/number.h"
+#include <algorithm>
+#include <array>
+
+#include "api/schedule.h"
+#include "api/settings.h"
+#include "core/update.h"
+#include "core/walk.h"
 
 namespace oe {
 namespace {
 
-PerRun<double> checked(oe_values values, const char* name, RunCount& runs, double limit = infinity<double>()) {
-  const PerRun<double> result = runs.include(values.data, values.count, 1, name);
-  required(values.data, name);
-  for (int64_t run = 0; run < values.count; ++run) {
-    if (values.data[run] >= 0 && values.data[run] < limit) continue;
-    refuse(name, values.count == 1 ? "" : join("[", run, "]"), " is ", values.data[run], ", but must be ",
-           is_finite(limit) ? join("at least 0 and below ", limit) : "finite and not negative");
-  }
-  return result;
+constexpr Setting kClipNorm{"clip_norm", kNoDefault, {DBL_TRUE_MIN, kUnbounded, false, "above 0; inf clips nothing"}};
+
+template <class Kind>
+constexpr Setting kLrOf{"lr", Kind::kLr, kNotNegative};
+template <class Kind>
+constexpr Setting kWeightDecayOf{"weight_decay", Kind::kWeightDecay, kNotNegative};
+
+// The settings that have a field of their own in oe_optimizer.
+oe_values field_for(std::string_view name, const oe_optimizer& options) {
+  static constexpr double kYes = 1;
+  if (name == "nesterov") return options.nesterov != 0 ? oe_values{&kYes, 1} : oe_values{};
+  if (name == "lr") return options.lr;
+  if (name == "weight_decay") return options.weight_decay;
+  if (name == "momentum") return options.momentum;
+  if (name == "betas[0]") return options.beta1;
+  if (name == "betas[1]") return options.beta2;
+  return name == "eps" ? options.eps : oe_values{};
 }
 
-bool any_nonzero(oe_values values) {
-  return std::any_of(values.data, values.data + values.count, [](double value) { return value != 0; });
+template <class Kind>
+Rule rule_for(const Uses& uses) {
+  return Kind::formula(uses, []<class Formula>(Formula) { return kRuleOf<Formula>; });
 }
 
-PerRun<double> checked_schedule(const oe_array& schedule, RunCount& runs) {
-  if (schedule.ndim == 0) return {};
-  check_layout(schedule, "schedule");
-  require_on_host(schedule, "schedule");
-  if (schedule.type != OE_FLOAT64 || schedule.ndim != 2 || schedule.columns == 0) {
-    refuse("schedule has shape ", shape_of(schedule), ", but must be float64 (runs, steps) with at least one step");
-  }
-  const auto rows =
-      runs.include(static_cast<const double*>(schedule.data), schedule.rows, schedule.row_stride, "schedule");
-  const int64_t distinct_rows = rows.stride == 0 ? 1 : schedule.rows;
-  for (int64_t run = 0; run < distinct_rows; ++run) {
-    for (int64_t step = 0; step < schedule.columns; ++step) {
-      const double factor = row_of(rows, run)[step];
-      if (factor >= 0 && is_finite(factor)) continue;
-      refuse("schedule[", schedule.rows == 1 ? "" : join(run, ", "), step, "] is ", factor,
-             ", but must be finite and not negative");
+// The factors of `lr_scale` or `decay_scale`, and which of them each tensor takes.
+class Scales {
+ public:
+  Scales(oe_settings given, const char* what, const Lowered* net, RunCount& runs)
+      : chosen_(net != nullptr ? net->tensors.size() : 0, kAbsent) {
+    const GivenSettings patterns(given, what);
+    for (const oe_setting& pattern : patterns.items()) {
+      const std::string name = join(what, "['", pattern.name, "']");
+      factors_.push_back(checked_values(pattern.values, name, kNotNegative, runs));
+      if (net != nullptr && !match(pattern.name, net->tensor_names))
+        refuse(name, " matches no tensor of the network, whose names are ", some_of(net->tensor_names));
     }
   }
-  return rows;
+
+  [[nodiscard]] int choice(size_t tensor) const { return chosen_[tensor]; }
+  [[nodiscard]] PerRun<double> factors(size_t tensor) const {
+    return chosen_[tensor] != kAbsent ? factors_[static_cast<size_t>(chosen_[tensor])] : PerRun<double>{};
+  }
+
+ private:
+  bool match(const char* pattern, const std::vector<std::string>& names) {
+    bool matches = false;
+    for (size_t tensor = 0; tensor < names.size(); ++tensor) {
+      if (fnmatch(pattern, names[tensor].c_str(), FNM_NOESCAPE) != 0) continue;
+      chosen_[tensor] = static_cast<int>(factors_.size()) - 1;
+      matches = true;
+    }
+    return matches;
+  }
+
+  static std::string some_of(const std::vector<std::string>& names) {
+    constexpr size_t kShown = 16;
+    std::string text;
+    for (size_t k = 0; k < std::min(names.size(), kShown); ++k) text += join(k == 0 ? "'" : ", '", names[k], "'");
+    return names.size() > kShown ? join(text, " and ", names.size() - kShown, " more") : text;
+  }
+
+  std::vector<PerRun<double>> factors_;
+  std::vector<int> chosen_;
+};
+
+// The tensor of the last product, which for a tied head is the embedding's table.
+int output_matrix(const Program& program) {
+  for (int index = program.ops.count - 1; index >= 0; --index) {
+    const Op& op = program.ops[index];
+    if (is_a<Linear>(op) || is_a<TiedHead>(op)) return op.weight;
+  }
+  return kAbsent;
 }
 
 }  // namespace
 
-Optimizer checked_optimizer(const oe_optimizer* given, RunCount& runs) {
-  const oe_optimizer options = sized(given, "optimizer");
-  require_between(options.kind, OE_SGD, OE_ADAMW, "the optimizer's kind");
-  Optimizer optimizer{};
-  optimizer.kind = static_cast<OptimizerKind>(options.kind);
-  optimizer.lr = checked(options.lr, "lr", runs);
-  optimizer.weight_decay = checked(options.weight_decay, "weight_decay", runs);
-  optimizer.schedule = checked_schedule(options.schedule, runs);
-  optimizer.schedule_length = options.schedule.columns;
-  const bool decays = any_nonzero(options.weight_decay);
-  if (optimizer.kind != OptimizerKind::kSgd) {
-    optimizer.beta1 = checked(options.beta1, "betas[0]", runs, 1);
-    optimizer.beta2 = checked(options.beta2, "betas[1]", runs, 1);
-    optimizer.eps = checked(options.eps, "eps", runs);
-    optimizer.rule = decays ? Rule::kAdamDecay : Rule::kAdam;
-    return optimizer;
-  }
-  optimizer.momentum = checked(options.momentum, "momentum", runs);
-  optimizer.nesterov = options.nesterov != 0;
-  if (any_nonzero(options.momentum)) {
-    optimizer.rule = decays || optimizer.nesterov ? Rule::kMomentumFull : Rule::kMomentum;
-  } else {
-    optimizer.rule = decays ? Rule::kSgdDecay : Rule::kSgd;
-  }
-  return optimizer;
+OptimizerTraits optimizer_traits(int kind) {
+  OptimizerTraits traits{};
+  Optimizers::visit(kind, [&]<class Kind>(Kind) {
+    Uses all{true, {}};
+    std::ranges::fill(all.settings, true);
+    traits = {Kind::kName, Optimizers::index_of<typename Kind::Family>(), moments_of(rule_for<Kind>({})),
+              moments_of(rule_for<Kind>(all))};
+  });
+  return traits;
 }
 
-OwnedOptimizer::OwnedOptimizer(const oe_optimizer* options, int64_t runs) {
-  RunCount count;
-  optimizer_ = checked_optimizer(options, count);
-  if (count.value() != 1 && count.value() != runs)
-    refuse("the optimizer has ", count.value(), " runs, but the ensemble has ", runs);
-  const auto keep = [&](PerRun<double>& values, int64_t columns) {
-    if (values.data == nullptr) return;
-    values.data = arrays_.emplace_back(values.data, row_of(values, runs - 1) + columns).data();
+const char* beyond_gpu(const Optimizer& optimizer) {
+  if (optimizer.kind >= GpuOptimizers::kCount) return optimizer_traits(optimizer.kind).name;
+  if (optimizer.clip_norm.data != nullptr) return "clip_norm";
+  return optimizer.groups != nullptr ? "lr_scale or decay_scale" : nullptr;
+}
+
+CheckedOptimizer::CheckedOptimizer(const oe_optimizer* given, const Lowered* net, RunCount& runs) {
+  const oe_optimizer options = sized(given, "optimizer");
+  require_between(options.kind, 0, Optimizers::kCount - 1, "the optimizer's kind");
+  optimizer_.kind = options.kind;
+  GivenSettings settings(options.settings, "settings");
+  const auto take = [&](const Setting& setting, PerRun<double>& values) {
+    const oe_values chosen = settings.take(setting, field_for(setting.name, options));
+    values = checked_values(chosen, setting.name, setting.limits, runs);
+    return std::any_of(chosen.data, chosen.data + chosen.count, [](double value) { return value != 0; });
   };
-  for (PerRun<double>* values : {&optimizer_.lr, &optimizer_.momentum, &optimizer_.beta1, &optimizer_.beta2,
-                                 &optimizer_.eps, &optimizer_.weight_decay}) {
-    keep(*values, 1);
+  Optimizers::visit(options.kind, [&]<class Kind>(Kind) {
+    static_assert(std::size(Kind::kSettings) <= kMostSettings);
+    Uses uses{};
+    take(kLrOf<Kind>, optimizer_.lr);
+    uses.decay = take(kWeightDecayOf<Kind>, optimizer_.weight_decay);
+    optimizer_.schedule = checked_schedule(options, runs);
+    for (size_t k = 0; k < std::size(Kind::kSettings); ++k)
+      uses.settings[k] = take(Kind::kSettings[k], optimizer_.settings[k]);
+    take(kClipNorm, optimizer_.clip_norm);
+    settings.refuse_others(Kind::kName);
+    optimizer_.rule = rule_for<Kind>(uses);
+    group_tensors(options, net, Kind::kOrthogonalises, runs);
+  });
+}
+
+void CheckedOptimizer::group_tensors(const oe_optimizer& options, const Lowered* net, bool orthogonalises,
+                                     RunCount& runs) {
+  const Scales lr(options.lr_scale, "lr_scale", net, runs);
+  const Scales decay(options.decay_scale, "decay_scale", net, runs);
+  if (net == nullptr || (options.lr_scale.count == 0 && options.decay_scale.count == 0 && !orthogonalises)) return;
+  const int last_matrix = output_matrix(net->program);
+  std::vector<std::array<int, 4>> keys;
+  for (size_t index = 0; index < net->tensors.size(); ++index) {
+    const Tensor& tensor = net->tensors[index];
+    const bool is_hidden = orthogonalises && is_matrix(tensor) && static_cast<int>(index) != last_matrix;
+    const TensorGroup group{lr.factors(index), decay.factors(index), is_hidden ? tensor.rows : 0,
+                            is_hidden ? tensor.columns : 0};
+    const std::array key{lr.choice(index), decay.choice(index), group.rows, group.columns};
+    group_of_.push_back(static_cast<int>(std::ranges::find(keys, key) - keys.begin()));
+    if (group_of_.back() < std::ssize(keys)) continue;
+    keys.push_back(key);
+    groups_.push_back(group);
   }
-  keep(optimizer_.schedule, optimizer_.schedule_length);
+  optimizer_.groups = groups_.data();
+  optimizer_.group_count = static_cast<int>(groups_.size());
+  optimizer_.group_of = group_of_.data();
+  if (orthogonalises && !has_hidden_matrices(optimizer_))
+    refuse("Muon moves hidden matrices, but the network has none before its output layer's; use AdamW");
+}
+
+void CheckedOptimizer::set_schedule_steps(std::vector<double> steps) {
+  const int64_t stride = steps.size() > 1 ? 1 : 0;
+  optimizer_.schedule.steps = {arrays_.emplace_back(std::move(steps)).data(), stride};
+}
+
+void CheckedOptimizer::keep_copies(int64_t runs) {
+  const auto keep = [&](PerRun<double>& values, int64_t columns = 1) {
+    if (values.data != nullptr)
+      values.data = arrays_.emplace_back(values.data, row_of(values, runs - 1) + columns).data();
+  };
+  for_each_number(optimizer_, keep);
+  keep(optimizer_.schedule.factors, optimizer_.schedule.length);
+  for (TensorGroup& group : groups_) {
+    keep(group.lr_scale);
+    keep(group.decay_scale);
+  }
+}
+
+bool CheckedOptimizer::is_laid_out_like(const CheckedOptimizer& other) const {
+  return optimizer_.rule == other.optimizer_.rule && group_of_ == other.group_of_ &&
+         (optimizer_.clip_norm.data == nullptr) == (other.optimizer_.clip_norm.data == nullptr);
 }
 
 }  // namespace oe
@@ -94,6 +184,15 @@ OwnedOptimizer::OwnedOptimizer(const oe_optimizer* options, int64_t runs) {
 oe_status oe_optimizer_check(const oe_optimizer* optimizer) {
   return oe::guarded([&] {
     oe::RunCount runs;
-    oe::checked_optimizer(optimizer, runs);
+    const oe::CheckedOptimizer checked(optimizer, nullptr, runs);
   });
+}
+
+const char* oe_optimizer_name(int32_t kind) { return oe::optimizer_traits(kind).name; }
+
+int32_t oe_optimizer_kind(const char* name) {
+  for (int kind = 0; kind < oe::Optimizers::kCount && name != nullptr; ++kind) {
+    if (std::string_view(name) == oe_optimizer_name(kind)) return kind;
+  }
+  return -1;
 }

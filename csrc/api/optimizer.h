@@ -2,24 +2,50 @@
 
 #include <vector>
 
+#include "api/lowering.h"
 #include "api/runs.h"
+#include "core/optimizer.h"
 
 namespace oe {
 
-// Checks every value, counts the optimizer's runs, and picks the cheapest rule that serves them all.
-Optimizer checked_optimizer(const oe_optimizer* given, RunCount& runs);
+// What states and messages need to know of a kind of optimizer.
+struct OptimizerTraits {
+  const char* name;  // null for a number that is no kind
+  int family;
+  int fewest_moments;
+  int most_moments;
+};
 
-// A checked optimizer for so many runs, with its own copy of every value.
-class OwnedOptimizer {
+OptimizerTraits optimizer_traits(int kind);
+
+inline int family_of(const Optimizer& optimizer) { return optimizer_traits(optimizer.kind).family; }
+
+// The name of what in an optimizer only the CPU runs, or null.
+const char* beyond_gpu(const Optimizer& optimizer);
+
+// Checks every value, counts the optimizer's runs, and picks the cheapest rule that serves them all.
+class CheckedOptimizer {
  public:
-  OwnedOptimizer(const oe_optimizer* options, int64_t runs);
-  OwnedOptimizer(const OwnedOptimizer&) = delete;
-  OwnedOptimizer& operator=(const OwnedOptimizer&) = delete;
+  // Without a network, patterns are not matched.
+  CheckedOptimizer(const oe_optimizer* given, const Lowered* net, RunCount& runs);
+  CheckedOptimizer(const CheckedOptimizer&) = delete;
+  CheckedOptimizer& operator=(const CheckedOptimizer&) = delete;
 
   [[nodiscard]] const Optimizer& values() const { return optimizer_; }
 
+  // For a schedule that lacks them: one a run, or one for all.
+  void set_schedule_steps(std::vector<double> steps);
+  // Stops borrowing the caller's arrays.
+  void keep_copies(int64_t runs);
+  // Whether a kernel that was made for one can run the other.
+  [[nodiscard]] bool is_laid_out_like(const CheckedOptimizer& other) const;
+
  private:
+  void group_tensors(const oe_optimizer& options, const Lowered* net, bool orthogonalises, RunCount& runs);
+
   Optimizer optimizer_{};
+  std::vector<TensorGroup> groups_;
+  std::vector<int> group_of_;
   std::vector<std::vector<double>> arrays_;
 };
 

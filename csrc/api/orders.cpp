@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 
 #include "api/execution.h"
 #include "core/expand.h"
@@ -28,16 +29,58 @@ std::vector<int64_t> starts_by_size(std::vector<int64_t> starts, int64_t shelf) 
   return starts;
 }
 
+// Contiguous rows of whole numbers.
+std::vector<int64_t> copied_rows(const oe_array& given, const char* name, int64_t lowest, int64_t highest) {
+  const InputArray array(given, name);
+  require_on_host(given, name);
+  if (given.ndim != 2) refuse(name, " has shape ", shape_of(given), ", but must have a row for each run");
+  array.require_finite();
+  if (!array.is_within(static_cast<double>(lowest), static_cast<double>(highest), true)) {
+    array.refuse_outside(static_cast<double>(lowest), static_cast<double>(highest), true, "",
+                         join("must be a whole number from ", lowest, " to ", highest));
+  }
+  require_memory(static_cast<double>(given.rows) * static_cast<double>(given.columns) * sizeof(int64_t), name);
+  std::vector<int64_t> copy;
+  const PerRun<int64_t> rows = array.rows<int64_t>();
+  for (int64_t row = 0; row < given.rows; ++row)
+    copy.insert(copy.end(), row_of(rows, row), row_of(rows, row) + given.columns);
+  return copy;
+}
+
+// The steps [first, end) in which slots_of(step) has an example.
+template <class Slots>
+int64_t count_filled(int64_t first, int64_t end, Slots slots_of) {
+  int64_t count = 0;
+  for (int64_t step = first; step < end; ++step)
+    count += std::ranges::any_of(slots_of(step), [](auto slot) { return static_cast<double>(slot) >= 0; }) ? 1 : 0;
+  return count;
+}
+
+int64_t count_filled_by_expanding(const Orders& orders, int64_t run, int64_t first, int64_t end) {
+  const int64_t stretch = divide_up<int64_t>(4096, orders.batch_size);
+  std::vector<int64_t> slots(static_cast<size_t>(stretch * orders.batch_size));
+  return count_filled(first, end, [&](int64_t step) {
+    const int64_t place = (step - first) % stretch;
+    if (place == 0)
+      expand_slots(orders, run, step * orders.batch_size, std::min(stretch, end - step) * orders.batch_size,
+                   slots.data());
+    return std::span(slots.data() + place * orders.batch_size, static_cast<size_t>(orders.batch_size));
+  });
+}
+
 }  // namespace
 
 OwnedPart::OwnedPart(const oe_order_part& options, RunCount& runs) {
   require_between(options.kind, OE_ORDER_ARRAY, OE_ORDER_ALTERNATING, "an order part's kind");
   part_.kind = static_cast<OrderKind>(options.kind);
   if (part_.kind == OrderKind::kArray) {
+    if (options.left_out.ndim != 0 || options.left_out_ranks.ndim != 0)
+      refuse("an array among the orders can't leave examples out; put -1 in their slots");
     take_indices(options.indices, runs);
     return;
   }
   take_books(options);
+  take_left_out(options, runs);
   require_between(options.epochs, 0, kLargestCount, "epochs");
   require_between(options.first_epoch, 0, kLargestCount, "first_epoch");
   require_between(options.shuffle, OE_SHUFFLE_NONE, OE_SHUFFLE_WITH_REPLACEMENT, "shuffle");
@@ -88,6 +131,36 @@ void OwnedPart::take_books(const oe_order_part& options) {
   }
   part_.book_starts = book_starts_.data();
   part_.books = static_cast<int32_t>(options.book_count);
+}
+
+void OwnedPart::take_left_out(const oe_order_part& options, RunCount& runs) {
+  const int64_t examples = book_starts_.back();
+  if (const oe_array& listed = options.left_out; listed.ndim != 0) {
+    left_out_ = copied_rows(listed, "left_out", -1, examples - 1);
+    for (auto row = left_out_.begin(); row != left_out_.end(); row += listed.columns)
+      std::sort(row, row + listed.columns);
+    part_.left_out = runs.include(left_out_.data(), listed.rows, listed.columns, "left_out");
+    part_.left_out_count = listed.columns;
+  }
+  const oe_array& ranks = options.left_out_ranks;
+  if (ranks.ndim == 0) return;
+  left_out_ranks_ = copied_rows(ranks, "left_out_ranks", 0, examples);
+  if (ranks.columns != 2) refuse("left_out_ranks has shape ", shape_of(ranks), ", but must be (runs, 2)");
+  part_.left_out_ranks = runs.include(left_out_ranks_.data(), ranks.rows, 2, "left_out_ranks");
+  if (options.rank_seed_count == 0) return;
+  part_.rank_seeds = runs.include(&required(options.rank_seeds, "rank_seeds"), options.rank_seed_count, 1, "seeds");
+}
+
+bool OwnedPart::may_empty_a_step(int64_t run, int64_t batch_size) const {
+  int64_t lost = part_.left_out_count;
+  if (const int64_t* range = part_.left_out_ranks.data != nullptr ? row_of(part_.left_out_ranks, run) : nullptr)
+    lost += std::max<int64_t>(range[1] - range[0], 0);
+  if (lost == 0) return false;
+  if (part_.shuffle == Shuffle::kWithReplacement || part_.kind != OrderKind::kBlocks) return true;
+  for (int book = 0; book < part_.books; ++book) {
+    if ((book_size(part_, book) - 1) % batch_size < lost) return true;  // its last step is the shortest
+  }
+  return false;
 }
 
 void OwnedPart::take_sequence(const oe_order_part& options, RunCount& runs) {
@@ -208,19 +281,18 @@ int64_t oe_orders::non_empty_steps(const oe::SteppedOrders& stepped, int64_t run
     const int64_t first = std::max<int64_t>(start - part.first_step, 0);
     const int64_t end = std::min(stop - part.first_step, parts[index].steps_of_run(run, stepped.batch_size));
     if (part.kind != oe::OrderKind::kArray) {
-      count += std::max<int64_t>(end - first, 0);
+      count += parts[index].may_empty_a_step(run, stepped.batch_size)
+                   ? oe::count_filled_by_expanding(stepped.view(), run, part.first_step + first, part.first_step + end)
+                   : std::max<int64_t>(end - first, 0);
       continue;
     }
     const oe_array indices = parts[index].indices()->on_host();
     oe::visit_array(indices, [&](const auto* rows) {
       const auto* slots = rows + (indices.rows == 1 ? 0 : run * indices.row_stride);
-      for (int64_t step = first; step < end; ++step) {
-        const auto* last = slots + std::min((step + 1) * stepped.batch_size, part.length);
-        count += std::any_of(slots + step * stepped.batch_size, last,
-                             [](auto slot) { return static_cast<double>(slot) >= 0; })
-                     ? 1
-                     : 0;
-      }
+      count += oe::count_filled(first, end, [&](int64_t step) {
+        return std::span(slots + step * stepped.batch_size,
+                         slots + std::min((step + 1) * stepped.batch_size, part.length));
+      });
     });
   }
   return count;
@@ -240,6 +312,15 @@ int64_t oe_orders_runs(const oe_orders* orders) { return orders != nullptr ? ord
 oe_status oe_orders_steps(const oe_orders* orders, int64_t batch_size, int64_t* steps) {
   return oe::guarded(
       [&] { oe::required(steps, "steps") = oe::required(orders, "orders").in_tight_steps(batch_size).steps; });
+}
+
+oe_status oe_orders_non_empty_steps(const oe_orders* orders, int64_t batch_size, int64_t* counts) {
+  return oe::guarded([&] {
+    const oe::SteppedOrders stepped = oe::required(orders, "orders").in_tight_steps(batch_size);
+    int64_t* out = &oe::required(counts, "counts");
+    for (int64_t run = 0; run < orders->runs.value(); ++run)
+      out[run] = orders->non_empty_steps(stepped, run, 0, stepped.steps);
+  });
 }
 
 oe_status oe_orders_expand(const oe_orders* orders, int64_t batch_size, const oe_execution* execution,

@@ -18,6 +18,8 @@ class OwnedPart {
   // The most examples that a step could hold.
   [[nodiscard]] int64_t longest_pass() const;
   [[nodiscard]] int64_t steps_of_run(int64_t run, int64_t batch_size) const;
+  // Whether some step of the run may have lost all its examples.
+  [[nodiscard]] bool may_empty_a_step(int64_t run, int64_t batch_size) const;
   // The result points into `marks`.
   [[nodiscard]] OrderPart at_batch_size(int64_t batch_size, std::vector<int64_t>& marks) const;
   // Null unless the part is an array.
@@ -27,6 +29,7 @@ class OwnedPart {
   void take_indices(const oe_array& indices, RunCount& runs);
   void take_books(const oe_order_part& options);
   void take_sequence(const oe_order_part& options, RunCount& runs);
+  void take_left_out(const oe_order_part& options, RunCount& runs);
   void add_visits(const oe_array& sequence, const char* name);
   [[nodiscard]] int64_t steps_of(const Visit* visits, int64_t batch_size, std::vector<int64_t>* marks = nullptr) const;
 
@@ -36,6 +39,8 @@ class OwnedPart {
   std::vector<int64_t> sorted_starts_;
   std::vector<int64_t> shelved_starts_;
   std::vector<Visit> visits_;  // the rows of `sequence`, then those of `padded_as`
+  std::vector<int64_t> left_out_;
+  std::vector<int64_t> left_out_ranks_;
 };
 
 // Orders cut into steps.

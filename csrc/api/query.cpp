@@ -1,4 +1,4 @@
-// evaluate, predict, gradient and hvp.
+// Passes over the data with fixed weights.
 #include "api/boundary.h"
 #include "api/dataset.h"
 #include "api/execution.h"
@@ -38,6 +38,7 @@ void run_typed(const Request& request) {
                         "the predictions");
   }
   Needs needs(net, job.runs, 1, job.data.count, sizeof(T));
+  if (job.query == Query::kEachLoss) needs.beyond_gpu = "each example's loss";
   needs.include(*request.weights, "weights");
   data.include_in(needs);
   const Placement placement = place(request.execution, needs);
@@ -71,6 +72,11 @@ oe_status oe_query_check(const oe_net* net, const oe_array* weights, const oe_da
 oe_status oe_evaluate(const oe_net* net, const oe_array* weights, const oe_dataset* data, const oe_execution* execution,
                       double* loss, double* accuracy) {
   return oe::run({oe::Query::kEvaluate, net, weights, data, execution, loss, accuracy, nullptr});
+}
+
+oe_status oe_evaluate_each(const oe_net* net, const oe_array* weights, const oe_dataset* data,
+                           const oe_execution* execution, double* losses) {
+  return oe::run({oe::Query::kEachLoss, net, weights, data, execution, losses, nullptr, nullptr});
 }
 
 oe_status oe_predict(const oe_net* net, const oe_array* weights, const oe_dataset* data, const oe_execution* execution,

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "api/net.h"
+#include "api/optimizer.h"
 #include "core/init.h"
 #include "cpu/backend.h"
 
@@ -20,18 +21,18 @@ struct Case {
   const char* activation;
   const char* loss;
   int64_t vocabulary;
-  OptimizerKind optimizer;
-  Rule rule;
+  int32_t optimizer;
+  double momentum;
   int64_t batch_size;
 };
 
 // Between them they reach every size of patch, exp, log, division and square root, a step of two blocks, and
 // the kernel that keeps a run in registers.
 constexpr Case kCases[] = {
-    {{6, 9, 9, 5}, "tanh", "cross_entropy", 11, OptimizerKind::kAdamW, Rule::kAdamDecay, 5},
-    {{9, 66, 66, 3}, "relu", "mse", 0, OptimizerKind::kSgd, Rule::kMomentumFull, 34},
-    {{3, 4, 2, 2}, "gelu_tanh", "cross_entropy", 0, OptimizerKind::kSgd, Rule::kSgdDecay, 260},
-    {{5, 14, 9, 3}, "relu", "cross_entropy", 0, OptimizerKind::kAdamW, Rule::kAdamDecay, 1},
+    {{6, 9, 9, 5}, "tanh", "cross_entropy", 11, OE_ADAMW, 0, 5},
+    {{9, 66, 66, 3}, "relu", "mse", 0, OE_SGD, 0.9, 34},
+    {{3, 4, 2, 2}, "gelu_tanh", "cross_entropy", 0, OE_SGD, 0, 260},
+    {{5, 14, 9, 3}, "relu", "cross_entropy", 0, OE_ADAMW, 0, 1},
 };
 
 class Trial {
@@ -49,7 +50,6 @@ class Trial {
   [[nodiscard]] std::vector<float> run(const Backend& backend, const Execution& execution) const {
     static constexpr double kRate = 0.05;
     static constexpr double kBeta = 0.9;
-    static constexpr double kZero = 0;
     static constexpr int64_t kBookStarts[] = {0, kExamples};
     static constexpr Visit kVisit{0, 0};
     static constexpr uint64_t kSeeds[kRuns] = {1, 2};
@@ -70,16 +70,19 @@ class Trial {
         kExamples, embeds ? nullptr : features_.data(), embeds ? tokens_.data() : nullptr, 1, labels_.data(), nullptr,
         1};
     job.orders = {&part, 1, shape_.batch_size, part.steps};
-    const PerRun<double> rate{&kRate, 0};
-    const PerRun<double> beta{&kBeta, 0};
-    const PerRun<double> momentum{shape_.rule == Rule::kSgdDecay ? &kZero : &kBeta, 0};
-    job.optimizer = {shape_.optimizer, shape_.rule, false, rate, momentum, beta, beta, rate, rate, {}, 0};
+    oe_optimizer options = oe_default_optimizer(shape_.optimizer);
+    options.lr = options.eps = options.weight_decay = {&kRate, 1};
+    options.beta1 = options.beta2 = {&kBeta, 1};
+    options.momentum = {&shape_.momentum, 1};
+    RunCount runs;
+    const CheckedOptimizer optimizer(&options, net_.lowered.get(), runs);
+    job.optimizer = optimizer.values();
     job.runs = kRuns;
     job.stop_step = kSteps;
     job.records = {&kSteps, 1};
     Data<float> held_out = job.data;
     held_out.count = held_out.scored = 34;
-    job.held_out = &held_out;
+    job.held_out = {&held_out, 1};
     job.in.weights = {init_.data(), 0};
 
     std::vector<float> results(kRuns * init_.size());

@@ -1,6 +1,7 @@
 // States that the caller lends, and states that the library owns.
 #pragma once
 
+#include <iterator>
 #include <vector>
 
 #include "api/execution.h"
@@ -8,15 +9,26 @@
 
 namespace oe {
 
-inline int32_t family_of(const Optimizer& optimizer) {
-  return optimizer.kind == OptimizerKind::kSgd ? OE_FAMILY_SGD : OE_FAMILY_ADAM;
-}
-
 // Refuses a state whose parts don't fit one another.
 void check_state(const oe_state& state);
 
+// A state's arrays that have an entry for each weight: the weights, the moments, and the best weights.
+struct StateArray {
+  oe_array oe_state::* member;
+  const char* name;
+};
+
+constexpr StateArray kStateArrays[] = {{&oe_state::weights, "weights"},
+                                       {&oe_state::first_moment, "first_moment"},
+                                       {&oe_state::second_moment, "second_moment"},
+                                       {&oe_state::third_moment, "third_moment"},
+                                       {&oe_state::best_weights, "best_weights"}};
+constexpr int kBestWeights = 1 + kMostMoments;
+
 inline int moments_in(const oe_state& state) {
-  return (state.first_moment.ndim != 0 ? 1 : 0) + (state.second_moment.ndim != 0 ? 1 : 0);
+  int moments = 0;
+  while (moments < kMostMoments && (state.*kStateArrays[1 + moments].member).ndim != 0) ++moments;
+  return moments;
 }
 
 // Contiguous arrays on the host, which start as zeros.
@@ -28,7 +40,10 @@ class OwnedState : public oe_state {
   OwnedState(const OwnedState&) = delete;
   OwnedState& operator=(const OwnedState&) = delete;
 
-  // Slot 0 is the weights, and then come the moments. One that is absent is empty.
+  void add_watch(bool with_best_weights);
+
+  [[nodiscard]] std::vector<oe_watch>& watches() { return watches_; }
+  // As in kStateArrays. One that is absent is empty.
   [[nodiscard]] std::vector<std::byte>& slot(int index) { return slots_[index]; }
   // Every steps_taken, then every diverged_at.
   [[nodiscard]] std::vector<int64_t>& counts() { return counts_; }
@@ -38,11 +53,14 @@ class OwnedState : public oe_state {
     const auto at = [&](int index) {
       return slots_[index].empty() ? nullptr : reinterpret_cast<T*>(slots_[index].data()) + row * weights.columns;
     };
-    return {at(0), {at(1), at(2)}, counts_.data() + row, counts_.data() + weights.rows + row};
+    return {at(0), {at(1), at(2), at(3)}, counts_.data() + row, counts_.data() + weights.rows + row};
   }
 
  private:
-  std::vector<std::byte> slots_[3];
+  void add_slot(int index, oe_type type, int64_t runs, int64_t params);
+
+  std::vector<std::byte> slots_[std::size(kStateArrays)];
+  std::vector<oe_watch> watches_;
   std::vector<int64_t> counts_;
 };
 
@@ -65,14 +83,18 @@ class Start {
   // A single row serves every run.
   template <class T>
   static StateIn<T> rows_of(const oe_state& state) {
+    const auto rows = [&](const oe_array& array) { return rows_in<T>(array); };
     const int64_t step = state.weights.rows == 1 ? 0 : 1;
-    const auto rows = [&](const oe_array& array) {
-      return array.ndim != 0 ? PerRun<T>{static_cast<const T*>(array.data), array.row_stride * step} : PerRun<T>{};
-    };
     return {rows(state.weights),
-            {rows(state.first_moment), rows(state.second_moment)},
+            {rows(state.first_moment), rows(state.second_moment), rows(state.third_moment)},
             {state.steps_taken, step},
             {state.diverged_at, step}};
+  }
+
+  template <class T>
+  static PerRun<T> rows_in(const oe_array& array) {
+    if (array.ndim == 0) return {};
+    return {static_cast<const T*>(array.data), array.rows == 1 ? 0 : array.row_stride};
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "api/input_array.h"
+#include "api/optimizer.h"
 #include "api/state.h"
 #include "host/file.h"
 
@@ -14,7 +15,7 @@ static_assert(std::endian::native == std::endian::little, "numbers are written a
 
 using Magic = std::array<char, 8>;
 constexpr Magic kMagic = {'\x89', 'O', 'E', 'S', '\r', '\n', '\x1A', '\n'};  // as in PNG, a text-mode copy shows
-constexpr uint32_t kFormatVersion = 1;
+constexpr uint32_t kFormatVersion = 2;
 
 struct Header {
   Magic magic;
@@ -27,6 +28,14 @@ struct Header {
   uint64_t params;
 };
 static_assert(sizeof(Header) == 40);
+
+// Follows the header from version 2 on. A state that has no need of it is written as version 1.
+struct Extension {
+  std::array<char, 16> family;  // its name, padded with zeros
+  uint32_t has_watch;
+  uint32_t has_best_weights;
+};
+static_assert(sizeof(Extension) == 24 && sizeof(oe_watch) == 32);
 
 // The CRC-32 of zlib and PNG, eight bytes at a time.
 class Checksum {
@@ -65,8 +74,9 @@ class Checksum {
 void save(const oe_state& state, const char* path) {
   check_state(state);
   const auto runs = static_cast<size_t>(state.weights.rows);
+  const bool is_extended = state.family > OE_FAMILY_ADAM || state.watch != nullptr;
   const Header header{kMagic,
-                      kFormatVersion,
+                      is_extended ? kFormatVersion : 1,
                       state.arithmetic_version,
                       state.weights.type == OE_FLOAT32 ? 4U : 8U,
                       static_cast<uint16_t>(state.family),
@@ -80,9 +90,16 @@ void save(const oe_state& state, const char* path) {
     file.write(data, bytes);
   };
   write(&header, sizeof(header));
+  if (is_extended) {
+    Extension extension{{}, state.watch != nullptr ? 1U : 0U, state.best_weights.ndim != 0 ? 1U : 0U};
+    std::string_view(optimizer_traits(state.family).name).copy(extension.family.data(), extension.family.size());
+    write(&extension, sizeof(extension));
+  }
   write(state.steps_taken, runs * sizeof(int64_t));
   write(state.diverged_at, runs * sizeof(int64_t));
-  for (const oe_array& array : {state.weights, state.first_moment, state.second_moment}) {
+  if (state.watch != nullptr) write(state.watch, runs * sizeof(oe_watch));
+  for (const StateArray& part : kStateArrays) {
+    const oe_array& array = state.*part.member;
     if (array.ndim == 0) continue;
     const InputArray input(array, "a state");
     const auto* rows = static_cast<const char*>(input.on_host().data);
@@ -95,7 +112,7 @@ void save(const oe_state& state, const char* path) {
 }
 
 // Nothing is allocated until the header agrees with the file's size.
-Header read_header(InputFile& file, const char* path) {
+Header read_header(InputFile& file, const char* path, Extension& extension) {
   Header header{};
   const size_t present = std::min<uint64_t>(file.size(), sizeof(header));
   file.read(&header, present);
@@ -107,10 +124,16 @@ Header read_header(InputFile& file, const char* path) {
     refuse("'", path, "' has format version ", header.format_version, ", newer than the version ", kFormatVersion,
            " that this orderengine reads; upgrade it");
   }
-  const double size = sizeof(header) + sizeof(uint32_t) +
-                      static_cast<double>(header.runs) *
-                          (16 + (1.0 + header.moments) * static_cast<double>(header.params) * header.number_bytes);
-  if (header.format_version == 0 || (header.number_bytes != 4 && header.number_bytes != 8) || header.moments > 2 ||
+  const size_t header_bytes = sizeof(header) + (header.format_version >= 2 ? sizeof(extension) : 0);
+  if (file.size() < header_bytes) refuse("'", path, "' is truncated: it ends inside its header");
+  file.read(&extension, header_bytes - sizeof(header));
+  const double arrays = 1.0 + header.moments + extension.has_best_weights;
+  const double each_run = 16.0 + extension.has_watch * static_cast<double>(sizeof(oe_watch)) +
+                          arrays * static_cast<double>(header.params) * header.number_bytes;
+  const double size =
+      static_cast<double>(header_bytes + sizeof(uint32_t)) + static_cast<double>(header.runs) * each_run;
+  if (header.format_version == 0 || (header.number_bytes != 4 && header.number_bytes != 8) ||
+      header.moments > kMostMoments || extension.has_watch > 1 || extension.has_best_weights > extension.has_watch ||
       header.runs == 0 || header.params == 0 || size > 0x1p52) {
     refuse("'", path, "' is corrupt: its header makes no sense");
   }
@@ -123,22 +146,33 @@ Header read_header(InputFile& file, const char* path) {
 
 std::unique_ptr<OwnedState> load(const char* path) {
   InputFile file(path);
-  const Header header = read_header(file, path);
+  Extension extension{};
+  const Header header = read_header(file, path, extension);
   auto state = std::make_unique<OwnedState>(header.family, header.number_bytes == 4 ? OE_FLOAT32 : OE_FLOAT64,
                                             static_cast<int64_t>(header.runs), static_cast<int64_t>(header.params),
                                             header.moments);
   state->arithmetic_version = header.arithmetic_version;
   Checksum checksum;
   checksum.add(&header, sizeof(header));
+  if (header.format_version >= 2) checksum.add(&extension, sizeof(extension));
+  if (extension.has_watch != 0) state->add_watch(extension.has_best_weights != 0);
   const auto read = [&](auto& array) {
+    if (array.empty()) return;
     file.read(array.data(), array.size() * sizeof(array[0]));
     checksum.add(array.data(), array.size() * sizeof(array[0]));
   };
   read(state->counts());
-  for (int slot = 0; slot <= moments_in(*state); ++slot) read(state->slot(slot));
+  read(state->watches());
+  for (int slot = 0; slot <= kBestWeights; ++slot) read(state->slot(slot));
   uint32_t seal = 0;
   file.read(&seal, sizeof(seal));
   if (seal != checksum.value()) refuse("'", path, "' is corrupt: its checksum does not match");
+  if (header.format_version >= 2) {
+    const std::string name(extension.family.begin(), std::ranges::find(extension.family, '\0'));
+    state->family = oe_optimizer_kind(name.c_str());
+    if (state->family < 0)
+      refuse("'", path, "' holds the moments of '", name, "', which this orderengine lacks; upgrade it");
+  }
   try {
     check_state(*state);
   } catch (const Error& error) {

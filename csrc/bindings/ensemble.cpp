@@ -77,9 +77,8 @@ class Ensemble {
                                 runs,
                                 start.init(),
                                 start.state(),
-                                nullptr,
-                                0};
-    set_dropout_seeds(options, dropout_seeds);
+                                dropout_seeds ? dropout_seeds->data() : nullptr,
+                                dropout_seeds ? dropout_seeds->size() : 0};
     execution.run([&](const oe_execution* where) {
       oe_ensemble* made = nullptr;
       const oe_status status = oe_ensemble_create(&options, where, &made);
@@ -100,13 +99,14 @@ class Ensemble {
   }
 
   // None if an array needs converting first.
-  [[nodiscard]] py::object step(py::handle inputs, py::handle targets, py::handle output_gradient,
-                                py::handle present) const {
+  [[nodiscard]] py::object step(py::handle inputs, py::handle targets, py::handle output_gradient, py::handle present,
+                                py::handle example_weights, py::handle label_smoothing) const {
     const auto x = as_plain(inputs);
     const auto y = as_plain(targets);
     const auto gradient = as_plain(output_gradient);
     const auto mask = as_plain(present);
-    if (!x || !x->is_given() || !y || !gradient || !mask) return py::none();
+    const auto factors = as_plain(example_weights);
+    if (!x || !x->is_given() || !y || !gradient || !mask || !factors) return py::none();
     if (x->ndim < 2 || x->ndim > 3 || x->shape[0] != runs_)
       x->refuse("x", with_runs("(", ", examples, features)") + " or " + with_runs("(", ", features)") +
                          (x->ndim == 2 ? "; for one batch that all runs take, pass shared=True" : ""));
@@ -119,8 +119,15 @@ class Ensemble {
     };
     check_like_x(*y, "y");
     check_like_x(*gradient, "output_gradient");
+    check_like_x(*factors, "example_weights");
     if (mask->is_given() && (mask->ndim < 1 || mask->ndim > 2)) mask->refuse("mask", "(runs,) or (runs, examples)");
-    const oe_batch batch{sizeof(batch), x->rows(axes), y->rows(axes), gradient->rows(axes), mask->rows(1)};
+    const oe_batch batch{sizeof(batch),
+                         x->rows(axes),
+                         y->rows(axes),
+                         gradient->rows(axes),
+                         mask->rows(1),
+                         factors->rows(axes),
+                         values_of(label_smoothing)};
     Vector<double> losses(runs_);
     double* out = losses.mutable_data();
     without_gil([&] { return oe_ensemble_step(handle_.get(), &batch, out); });
@@ -155,6 +162,14 @@ class Ensemble {
 
   void set_optimizer(const Optimizer& optimizer) const {
     without_gil([&] { return oe_ensemble_set_optimizer(handle_.get(), &optimizer.options); });
+  }
+
+  void record(const Vector<double>& losses, py::handle patience, py::handle stop_at_loss) const {
+    if (losses.size() != runs_) throw py::value_error("expected one loss for each run");
+    const oe_values records = values_of(patience);
+    const oe_values low_enough = values_of(stop_at_loss);
+    const double* each = losses.data();
+    without_gil([&] { return oe_ensemble_record(handle_.get(), each, records, low_enough); });
   }
 
   void reset(const std::vector<int64_t>& runs) const {
@@ -198,6 +213,7 @@ void bind_ensemble(py::module_& module) {
       .def("weights", &Ensemble::weights)
       .def("state", &Ensemble::state)
       .def("set_optimizer", &Ensemble::set_optimizer)
+      .def("record", &Ensemble::record)
       .def("reset", &Ensemble::reset)
       .def("overwrite", &Ensemble::overwrite)
       .def("clone", &Ensemble::clone);

@@ -105,6 +105,11 @@ oe_order_part read_part(py::handle source) {
   const oe_array seeds = view(source.attr("seeds"));
   part.seeds = static_cast<const uint64_t*>(seeds.data);
   part.seed_count = seeds.rows;
+  part.left_out = view(source.attr("left_out"));
+  part.left_out_ranks = view(source.attr("left_out_ranks"));
+  const oe_array rank_seeds = view(source.attr("rank_seeds"));
+  part.rank_seeds = static_cast<const uint64_t*>(rank_seeds.data);
+  part.rank_seed_count = rank_seeds.rows;
   return part;
 }
 
@@ -120,6 +125,13 @@ int64_t count_steps(const Orders& orders, int64_t batch_size) {
   int64_t steps = 0;
   check(oe_orders_steps(orders.pointer.get(), batch_size, &steps));
   return steps;
+}
+
+py::array count_non_empty_steps(const Orders& orders, int64_t batch_size) {
+  py::array counts = allocate(py::dtype::of<int64_t>(), {oe_orders_runs(orders.pointer.get())}, "the counts of steps");
+  auto* out = static_cast<int64_t*>(counts.mutable_data());
+  without_gil([&] { return oe_orders_non_empty_steps(orders.pointer.get(), batch_size, out); });
+  return counts;
 }
 
 py::array window(const Orders& orders, int64_t batch_size, int64_t first_run, int64_t runs, int64_t start, int64_t stop,
@@ -151,6 +163,7 @@ void bind_inputs(py::module_& module) {
       .def(py::init(&make_orders))
       .def_property_readonly("runs", [](const Orders& orders) { return oe_orders_runs(orders.pointer.get()); })
       .def("steps", count_steps)
+      .def("non_empty_steps", count_non_empty_steps)
       .def("window", window)
       .def("expand", expand);
 }

@@ -4,19 +4,35 @@
 namespace oe::bindings {
 namespace {
 
+bool has_accuracy(const Net& net, const Dataset& data) {
+  int32_t answer = 0;
+  check(oe_has_accuracy(net.pointer.get(), data.pointer.get(), &answer));
+  return answer != 0;
+}
+
 py::tuple evaluate(const Net& net, const py::object& weights, const Dataset& data, const Execution& execution) {
   const oe_array rows = view(weights);
-  int32_t has_accuracy = 0;
-  check(oe_has_accuracy(net.pointer.get(), data.pointer.get(), &has_accuracy));
+  const bool has_classes = has_accuracy(net, data);
   check(oe_memory_check(static_cast<double>(rows.rows) * 2 * sizeof(double), "the scores"));
   Vector<double> loss(rows.rows);
   Vector<double> accuracy(rows.rows);
   double* loss_out = loss.mutable_data();
-  double* accuracy_out = has_accuracy != 0 ? accuracy.mutable_data() : nullptr;
+  double* accuracy_out = has_classes ? accuracy.mutable_data() : nullptr;
   execution.run([&](const oe_execution* options) {
     return oe_evaluate(net.pointer.get(), &rows, data.pointer.get(), options, loss_out, accuracy_out);
   });
-  return py::make_tuple(loss, has_accuracy != 0 ? py::object(accuracy) : py::none());
+  return py::make_tuple(loss, has_classes ? py::object(accuracy) : py::none());
+}
+
+py::array evaluate_each(const Net& net, const py::object& weights, const Dataset& data, py::ssize_t examples,
+                        const Execution& execution) {
+  const oe_array rows = view(weights);
+  py::array losses = allocate(py::dtype::of<double>(), {rows.rows, examples}, "the examples' losses");
+  auto* out = static_cast<double*>(losses.mutable_data());
+  execution.run([&](const oe_execution* options) {
+    return oe_evaluate_each(net.pointer.get(), &rows, data.pointer.get(), options, out);
+  });
+  return losses;
 }
 
 py::object fill(decltype(oe_predict) query, const Output& values, const Net& net, const oe_array& weights,
@@ -60,17 +76,17 @@ py::object hvp(const Net& net, const py::object& weights, const Dataset& data, c
 bool check_query(const Net& net, const py::object& weights, const Dataset& data, bool needs_targets) {
   const oe_array rows = view(weights);
   check(oe_query_check(net.pointer.get(), &rows, data.pointer.get(), needs_targets ? 1 : 0));
-  int32_t has_accuracy = 0;
-  check(oe_has_accuracy(net.pointer.get(), data.pointer.get(), &has_accuracy));
-  return has_accuracy != 0;
+  return has_accuracy(net, data);
 }
 
 }  // namespace
 
 void bind_queries(py::module_& module) {
   module.def("check_query", check_query);
+  module.def("has_accuracy", has_accuracy);
   module.def("hvp", hvp);
   module.def("evaluate", evaluate);
+  module.def("evaluate_each", evaluate_each);
   module.def("predict", predict);
   module.def("gradient", gradient);
 }

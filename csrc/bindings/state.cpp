@@ -3,21 +3,11 @@
 namespace oe::bindings {
 namespace {
 
-Optimizer make_optimizer(int32_t kind, bool nesterov, const Vector<double>& lr, const Vector<double>& momentum,
-                         const Vector<double>& beta1, const Vector<double>& beta2, const Vector<double>& eps,
-                         const Vector<double>& weight_decay, const py::object& schedule) {
-  const auto values = [](const Vector<double>& array) { return oe_values{array.data(), array.size()}; };
-  oe_optimizer options = oe_default_optimizer(kind);
-  options.nesterov = nesterov ? 1 : 0;
-  options.lr = values(lr);
-  options.momentum = values(momentum);
-  options.beta1 = values(beta1);
-  options.beta2 = values(beta2);
-  options.eps = values(eps);
-  options.weight_decay = values(weight_decay);
-  options.schedule = view(schedule);
-  check(oe_optimizer_check(&options));
-  return {options, py::make_tuple(lr, momentum, beta1, beta2, eps, weight_decay, schedule)};
+py::array schedule_factors(const Optimizer& optimizer, py::ssize_t runs, py::ssize_t steps) {
+  py::array factors = allocate(py::dtype::of<double>(), {runs, steps}, "the schedule's array");
+  auto* out = static_cast<double*>(factors.mutable_data());
+  without_gil([&] { return oe_schedule_factors(&optimizer.options, runs, steps, out); });
+  return factors;
 }
 
 const int64_t* per_run(py::handle counts, const oe_array& weights, const char* name) {
@@ -41,6 +31,38 @@ py::tuple load(const std::string& path) {
 
 }  // namespace
 
+oe_values values_of(py::handle array) {
+  if (array.is_none()) return {};
+  if (!py::isinstance<Vector<double>>(array)) throw py::type_error("expected a contiguous array of float64");
+  const auto values = py::reinterpret_borrow<Vector<double>>(array);
+  return {values.data(), values.size()};
+}
+
+Optimizer::Optimizer(const std::string& kind, const py::dict& settings, const py::dict& lr_scale,
+                     const py::dict& decay_scale, const py::object& schedule, const py::dict& schedule_settings)
+    : options(oe_default_optimizer(oe_optimizer_kind(kind.c_str()))) {
+  options.settings = listed(settings);
+  options.lr_scale = listed(lr_scale);
+  options.decay_scale = listed(decay_scale);
+  options.schedule_settings = listed(schedule_settings);
+  borrowed_.append(schedule);
+  if (py::isinstance<py::str>(schedule)) {
+    options.schedule_shape = names_.emplace_back(schedule.cast<std::string>()).c_str();
+  } else {
+    options.schedule = view(schedule);
+  }
+  check(oe_optimizer_check(&options));
+}
+
+oe_settings Optimizer::listed(const py::dict& given) {
+  std::vector<oe_setting>& items = lists_.emplace_back();
+  for (const auto& [name, values] : given) {
+    borrowed_.append(values);
+    items.push_back({names_.emplace_back(name.cast<std::string>()).c_str(), values_of(values)});
+  }
+  return {items.data(), std::ssize(items)};
+}
+
 Start::Start(py::handle source) {
   if (!py::isinstance<py::tuple>(source)) {
     weights_ = view(source);
@@ -52,7 +74,15 @@ Start::Start(py::handle source) {
   state.second_moment = view(source.attr("second_moment"));
   state.steps_taken = per_run(source.attr("steps_taken"), weights_, "steps_taken");
   state.diverged_at = per_run(source.attr("diverged_at"), weights_, "diverged_at");
-  state.family = source.attr("family").cast<int32_t>();
+  state.third_moment = view(source.attr("third_moment"));
+  state.best_weights = view(source.attr("best_weights"));
+  if (const py::object watch = source.attr("watch"); !watch.is_none()) {
+    const auto bytes = watch.cast<py::array>();
+    if (bytes.nbytes() != weights_.rows * static_cast<py::ssize_t>(sizeof(oe_watch)))
+      throw py::value_error("watch must have one entry for each row of weights");
+    state.watch = static_cast<const oe_watch*>(bytes.data());
+  }
+  state.family = oe_optimizer_kind(source.attr("family").cast<std::string>().c_str());
   state.arithmetic_version = source.attr("arithmetic_version").cast<int32_t>();
 }
 
@@ -63,13 +93,19 @@ py::tuple to_parts(oe_state* state) {
     return py::array(float_type(array.type), {array.rows, array.columns}, array.data, owner);
   };
   const auto counts = [&](const int64_t* values) { return Vector<int64_t>(state->weights.rows, values, owner); };
+  py::object watch = py::none();
+  if (state->watch != nullptr)
+    watch = py::array(py::dtype::of<int64_t>(), {state->weights.rows, kWordsPerWatch}, state->watch, owner);
   return py::make_tuple(rows(state->weights), rows(state->first_moment), rows(state->second_moment),
-                        counts(state->steps_taken), counts(state->diverged_at), state->family,
-                        state->arithmetic_version);
+                        counts(state->steps_taken), counts(state->diverged_at), oe_optimizer_name(state->family),
+                        state->arithmetic_version, rows(state->third_moment), watch, rows(state->best_weights));
 }
 
 void bind_state(py::module_& module) {
-  py::class_<Optimizer>(module, "Optimizer").def(py::init(&make_optimizer));
+  py::class_<Optimizer>(module, "Optimizer")
+      .def(py::init<const std::string&, const py::dict&, const py::dict&, const py::dict&, const py::object&,
+                    const py::dict&>())
+      .def("schedule_factors", schedule_factors);
   module.def("save_state", save);
   module.def("load_state", load);
 }

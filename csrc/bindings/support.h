@@ -48,13 +48,6 @@ inline std::vector<py::ssize_t> prediction_shape(const oe_net_shape& net, py::ss
 
 using Seeds = std::optional<Vector<uint64_t>>;
 
-// For oe_train_options and oe_ensemble_options.
-template <class Options>
-void set_dropout_seeds(Options& options, const Seeds& seeds) {
-  options.dropout_seeds = seeds ? seeds->data() : nullptr;
-  options.dropout_seed_count = seeds ? seeds->size() : 0;
-}
-
 void take_gil_back(PyThreadState* thread);
 
 // Runs a short C call without the GIL, and checks its status.

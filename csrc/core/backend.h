@@ -9,6 +9,7 @@
 #include "core/ensemble.h"
 #include "core/phases.h"
 #include "core/problem.h"
+#include "core/stopping.h"
 
 namespace oe {
 
@@ -49,25 +50,31 @@ struct TrainJob {
   int64_t stop_step;
   StepList records;
   StepList snapshots;
-  const Data<T>* held_out;
+  List<Data<T>> held_out;
+  Objective<T> objective;
+  Stopping stopping;
 
   StateIn<T> in;
+  PerRun<oe_watch> watch;
+  PerRun<T> best_weights;
   PerRun<uint64_t> dropout_seeds;  // null unless the network has dropout
 
   struct {
     T* weights;
     T* deltas;
-    T* moments[2];
+    T* moments[kMostMoments];
     int64_t* steps_taken;
     int64_t* diverged_at;
     double* loss;
     double* held_out_loss;
     double* held_out_accuracy;
     T* snapshots;
+    oe_watch* watch;
+    T* best_weights;
   } out;
 };
 
-enum class Query : int32_t { kEvaluate, kPredict, kGradient };
+enum class Query : int32_t { kEvaluate, kPredict, kGradient, kEachLoss };
 
 // One pass over the data with fixed weights.
 template <class T>
@@ -77,7 +84,7 @@ struct QueryJob {
   Data<T> data;
   int64_t runs;
   PerRun<T> weights;
-  double* loss;      // kEvaluate
+  double* loss;      // kEvaluate: one a run. kEachLoss: one a run and example.
   double* accuracy;  // kEvaluate, optional
   T* values;         // the predictions or the gradients
 };

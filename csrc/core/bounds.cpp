@@ -10,7 +10,8 @@ namespace {
 std::string expectation(const Bounds& bounds) {
   if (bounds.noun != nullptr)
     return join(bounds.noun, " must be a whole number from ", bounds.lowest, " to ", bounds.highest);
-  if (bounds.lowest == 0) return "this loss takes probabilities from 0 to 1 as targets";
+  if (bounds.highest == 1) return "this loss takes probabilities from 0 to 1 as targets";
+  if (bounds.lowest == 0) return "must be finite and not negative";
   return join("every value must be finite in float", bounds.highest > std::numeric_limits<float>::max() ? 64 : 32);
 }
 

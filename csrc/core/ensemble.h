@@ -4,6 +4,7 @@
 #include <orderengine/orderengine.h>
 
 #include "core/bounds.h"
+#include "core/optimizer.h"
 #include "core/problem.h"
 
 namespace oe {
@@ -12,7 +13,7 @@ namespace oe {
 template <class T>
 struct StateIn {
   PerRun<T> weights;
-  PerRun<T> moments[2];
+  PerRun<T> moments[kMostMoments];
   PerRun<int64_t> steps_taken;
   PerRun<int64_t> diverged_at;
 };
@@ -21,7 +22,7 @@ struct StateIn {
 template <class T>
 struct StateOut {
   T* weights;
-  T* moments[2];
+  T* moments[kMostMoments];
   int64_t* steps_taken;
   int64_t* diverged_at;
 };
@@ -39,6 +40,13 @@ struct Unchecked {
   Bounds bounds;
 };
 
+// How a run's training loss departs from the plain mean. Either may be null.
+template <class T>
+struct Objective {
+  PerRun<T> example_weights;  // a row a run, by the examples' numbers
+  PerRun<double> label_smoothing;
+};
+
 template <class T>
 struct Batch {
   Data<T> data;  // run after run
@@ -46,6 +54,7 @@ struct Batch {
   Mask mask;
   Loss loss;
   Unchecked unchecked[2];  // x and y
+  Objective<T> objective;
 };
 
 template <class T>
@@ -71,7 +80,7 @@ class Ensemble {
   virtual void step(const Batch<T>& batch, double* losses) = 0;
   // With `per_run` the data has so many examples for each run, and otherwise so many in all.
   virtual void predict(const Data<T>& inputs, int64_t examples, bool per_run, T* outputs) = 0;
-  // The rule stays the same.
+  // The rule, the tensors' groups and whether it clips stay the same.
   virtual void set_optimizer(const Optimizer& optimizer) = 0;
   virtual void read(int64_t first_run, int64_t runs, const StateOut<T>& out) = 0;
   virtual void read_counts(int64_t* steps_taken, int64_t* diverged_at) = 0;

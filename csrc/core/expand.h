@@ -196,6 +196,30 @@ OE_SHARED void take_part(const OrderPart& part, int64_t run, int64_t batch_size,
   }
 }
 
+OE_SHARED void leave_out_listed(const OrderPart& part, int64_t run, int64_t count, int64_t* slots) {
+  const int64_t* listed = row_of(part.left_out, run);
+  for (int64_t k = 0; k < count; ++k) {
+    const int64_t place = count_while(part.left_out_count - 1, [&](int64_t index) { return listed[index] < slots[k]; });
+    if (listed[place] == slots[k]) slots[k] = kEmptySlot;
+  }
+}
+
+OE_SHARED void leave_out_ranked(const OrderPart& part, int64_t run, int64_t count, int64_t* slots) {
+  constexpr int64_t kStretch = 32;
+  const int64_t* range = row_of(part.left_out_ranks, run);
+  const bool is_shuffled = part.rank_seeds.data != nullptr;
+  const Permutation ranking({value_or(part.rank_seeds, run, uint64_t{0}), Purpose::kRank, 0, 0},
+                            is_shuffled ? part.book_starts[part.books] : 0);
+  for (; count > 0; count -= kStretch, slots += kStretch) {
+    const int64_t size = lesser(count, kStretch);
+    int64_t ranks[kStretch];
+    for (int64_t k = 0; k < size; ++k) ranks[k] = greater<int64_t>(slots[k], 0);
+    if (is_shuffled) ranking.map(ranks, size);
+    for (int64_t k = 0; k < size; ++k) slots[k] = ranks[k] >= range[0] && ranks[k] < range[1] ? kEmptySlot : slots[k];
+    if (size == count) break;
+  }
+}
+
 }  // namespace expansion
 
 // Writes slots [first, first + count) of a run's order. Step s has the slots from s * batch_size on.
@@ -212,6 +236,8 @@ OE_SHARED void expand_slots(const Orders& orders, int64_t run, int64_t first, in
     expansion::Window window{first, taken, out};
     expansion::take_part(part, run, orders.batch_size, window);
     for (int64_t k = 0; k < window.count; ++k) window.out[k] = kEmptySlot;  // this run's books are the shorter ones
+    if (part.left_out_count != 0) expansion::leave_out_listed(part, run, taken, out);
+    if (part.left_out_ranks.data != nullptr) expansion::leave_out_ranked(part, run, taken, out);
     out += taken;
     count -= taken;
     first = 0;

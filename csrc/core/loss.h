@@ -1,13 +1,12 @@
 // The losses of one example (or of one example in each lane). Every sum runs over the outputs in rising order.
 #pragma once
 
-#include "core/elementary.h"
-#include "core/problem.h"
+#include "core/losses.h"
 
 namespace oe::inline OE_TARGET {
 
 // How many terms of PyTorch's mean one example supplies.
-OE_INLINE int terms_per_example(const Network& net) { return net.loss == Loss::kCrossEntropy ? 1 : net.outputs; }
+OE_INLINE int terms_per_example(const Network& net) { return is_softmax(net.loss) ? 1 : net.outputs; }
 
 // A label of -1 skips a position.
 template <class T>
@@ -29,9 +28,9 @@ OE_INLINE int64_t count_scored(const Network& net, const Data<T>& data, const in
 // Turns the error of a summed loss into that of the mean over `examples`.
 template <class T>
 OE_INLINE T error_scale(const Network& net, int64_t examples) {
-  if (net.loss == Loss::kCallers) return 1;
-  return static_cast<T>((net.loss == Loss::kMse ? 2.0 : 1.0) /
-                        (static_cast<double>(examples) * terms_per_example(net)));
+  const LossTraits loss = traits_of(net.loss);
+  if (!loss.is_mean) return 1;
+  return static_cast<T>(loss.error_factor / (static_cast<double>(examples) * terms_per_example(net)));
 }
 
 template <class V>
@@ -39,22 +38,18 @@ OE_INLINE V scaled_error(V error, V scale) {
   return flush_below(error * scale, splat<V>(Number<ScalarOf<V>>::kNegligible));
 }
 
+// Label smoothing moves a share of each target to the uniform distribution. With a share of 0 it changes no bit.
 template <class V>
-struct LossTerm {
-  V loss;
-  V error;
+struct Smoothing {
+  V kept;
+  V spread;
+
+  OE_INLINE V operator()(V target) const { return fma(target, kept, spread); }
 };
 
-// One output's share of a loss other than cross-entropy.
-template <class V>
-OE_INLINE LossTerm<V> loss_term(Loss loss, V z, V target) {
-  if (loss == Loss::kMse) {
-    const V difference = z - target;
-    return {difference * difference, difference};
-  }
-  if (loss == Loss::kCallers) return {nan_unless_finite(z, V{}), target};
-  const V small = exp(-abs(z));
-  return {fma(-z, target, greater(z, V{})) + log1p(small), sigmoid(z, small) - target};
+template <class T>
+OE_INLINE Smoothing<T> smoothing_by(double share, const Network& net) {
+  return {static_cast<T>(1 - share), static_cast<T>(share / net.outputs)};
 }
 
 // One output's share of the softmax's denominator, given its distance below the largest output.
@@ -69,7 +64,7 @@ template <class V, class Outputs, class Target>
 OE_INLINE V loss_and_errors(const Network& net, Outputs z, Target target, V scale) {
   const int outputs = net.outputs;
   V sum{};
-  if (net.loss != Loss::kCrossEntropy) {
+  if (!is_softmax(net.loss)) {
     for (int o = 0; o < outputs; ++o) {
       const LossTerm<V> term = loss_term<V>(net.loss, z[o], target(o));
       sum += term.loss;
@@ -98,7 +93,7 @@ OE_INLINE V loss_and_errors(const Network& net, Outputs z, Target target, V scal
 template <class V, class Outputs, class Target>
 OE_INLINE V right_answers(const Network& net, Outputs z, Target target) {
   const V one = constant<V>(1);
-  if (net.loss == Loss::kBinaryCrossEntropy) {
+  if (traits_of(net.loss).answers_each_output) {
     V right{};
     for (int o = 0; o < net.outputs; ++o) right += (z[o] > V{}) == (target(o) > constant<V>(0.5)) ? one : V{};
     return right;
@@ -136,7 +131,7 @@ OE_INLINE double mean_loss(const Network& net, double sum, int64_t examples) {
 }
 
 OE_INLINE double mean_accuracy(const Network& net, double right, double loss_sum, int64_t examples) {
-  const int answers = net.loss == Loss::kBinaryCrossEntropy ? net.outputs : 1;
+  const int answers = traits_of(net.loss).answers_each_output ? net.outputs : 1;
   return is_finite(loss_sum) ? right / (static_cast<double>(examples) * answers) : canonical_nan<double>();
 }
 

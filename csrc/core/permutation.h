@@ -33,6 +33,17 @@ class Permutation {
     for (; done < count; ++done) read_stretch<1>(first + done, offset, out + done);
   }
 
+  // Replaces each of `count` values by its image.
+  OE_SHARED void map(int64_t* values, int64_t count) const {
+    if (size_ <= kLargestTable) {
+      for (int64_t k = 0; k < count; ++k) values[k] = table_[values[k]];
+      return;
+    }
+    int64_t done = 0;
+    for (; done + kStretch <= count; done += kStretch) map_stretch<kStretch>(values + done, 0);
+    for (; done < count; ++done) map_stretch<1>(values + done, 0);
+  }
+
  private:
   static constexpr int kRoundPairs = 5;
   static constexpr int kStretch = 32;  // enough independent chains for the compiler to fill SIMD registers
@@ -81,6 +92,11 @@ class Permutation {
   template <int kCount>
   OE_INLINE void read_stretch(int64_t first, int64_t offset, int64_t* out) const {
     for (int k = 0; k < kCount; ++k) out[k] = first + k;
+    map_stretch<kCount>(out, offset);
+  }
+
+  template <int kCount>
+  OE_INLINE void map_stretch(int64_t* out, int64_t offset) const {
     encipher<kCount>(out);
     for (int k = 0; k < kCount; ++k) {
       while (out[k] >= size_) encipher<1>(out + k);

@@ -1,8 +1,9 @@
-// Validated descriptions of a network, its data and its optimizer: plain structs that borrow their arrays.
+// Validated descriptions of a network, its data and its orders: plain structs that borrow their arrays.
 #pragma once
 
 #include <cstdint>
 
+#include "core/per_run.h"
 #include "core/program.h"
 
 namespace oe {
@@ -13,12 +14,7 @@ constexpr int32_t kArithmeticVersion = 1;
 // rounding error and the scratch memory of a very large batch. A block of sequences has up to this many positions.
 constexpr int kBlockExamples = 256;
 
-enum class Loss : int32_t {
-  kCrossEntropy,
-  kMse,
-  kBinaryCrossEntropy,
-  kCallers,  // the targets are the gradient at the outputs
-};
+enum class Loss : int32_t {};  // an index into `Losses` of core/losses.h
 
 struct Layer {
   int inputs;
@@ -60,33 +56,6 @@ struct Data {
   int64_t scored = count;       // rows of the outputs, over all examples, that the loss is the mean of
 };
 
-// A value or a row for each run. A stride of 0 shares one among all runs.
-template <class T>
-struct PerRun {
-  const T* data;
-  int64_t stride;
-};
-
-enum class OptimizerKind : int32_t { kSgd, kAdam, kAdamW };
-
-// The cheapest form of the update that serves every run of a job. A richer form of the same family, given zeros for
-// what it adds, yields the same bits.
-enum class Rule : int32_t { kSgd, kSgdDecay, kMomentum, kMomentumFull, kAdam, kAdamDecay };
-
-struct Optimizer {
-  OptimizerKind kind;
-  Rule rule;
-  bool nesterov;
-  PerRun<double> lr;
-  PerRun<double> momentum;
-  PerRun<double> beta1;
-  PerRun<double> beta2;
-  PerRun<double> eps;
-  PerRun<double> weight_decay;
-  PerRun<double> schedule;  // data is null without one
-  int64_t schedule_length;
-};
-
 enum class OrderKind : int32_t { kArray, kBlocks, kAlternating };
 enum class Shuffle : int32_t { kNone, kEachEpoch, kOnce, kWithReplacement };
 
@@ -118,6 +87,12 @@ struct OrderPart {
   Shuffle shuffle;
   int64_t draws;
   PerRun<uint64_t> seeds;
+
+  // Slots are emptied of the examples that are listed, and of those whose rank is in a range.
+  PerRun<int64_t> left_out;  // rising
+  int64_t left_out_count;
+  PerRun<int64_t> left_out_ranks;  // the first, and the end
+  PerRun<uint64_t> rank_seeds;     // without them, an example's rank is its number
 
   // These count steps at the batch size of the Orders that hold this part.
   int64_t first_step;
@@ -151,16 +126,6 @@ OE_INLINE int64_t outputs_per_example(const Network& net) {
 // Roughly the multiply-adds of one example's forward pass, for planning.
 OE_INLINE double weight_uses(const Network& net) {
   return static_cast<double>(net.params) * (net.program->has_sequence ? net.context : 1);
-}
-
-template <class T>
-OE_INLINE const T* row_of(PerRun<T> values, int64_t run) {
-  return values.data + run * values.stride;
-}
-
-template <class T>
-OE_INLINE T value_of(PerRun<T> values, int64_t run) {
-  return *row_of(values, run);
 }
 
 }  // namespace oe::inline OE_TARGET

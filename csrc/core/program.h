@@ -46,6 +46,10 @@ struct Tensor {
   bool ends_residual;  // a matrix whose outputs are added to a skip connection
 };
 
+OE_INLINE bool is_matrix(const Tensor& tensor) {
+  return tensor.role == Role::kMatrix || tensor.role == Role::kJointMatrix;
+}
+
 struct Op {
   int index = 0;
   int kind = 0;   // index into Operations

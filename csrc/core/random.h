@@ -8,7 +8,14 @@
 
 namespace oe::inline OE_TARGET {
 
-enum class Purpose : uint64_t { kLinearInit = 1, kEmbeddingInit = 2, kShuffle = 3, kReplacement = 4, kDropout = 5 };
+enum class Purpose : uint64_t {
+  kLinearInit = 1,
+  kEmbeddingInit = 2,
+  kShuffle = 3,
+  kReplacement = 4,
+  kDropout = 5,
+  kRank = 6
+};
 
 struct Stream {
   uint64_t seed;

@@ -48,9 +48,10 @@ OE_INLINE void walk_forward(const Program& program, Machine& machine) {
   }
 }
 
+// Nothing before `first_op` learns.
 template <class Machine>
-OE_INLINE void walk_backward(const Program& program, Machine& machine) {
-  for (int index = program.ops.count - 1; index >= 0 && program.ops[index].needs_errors(); --index) {
+OE_INLINE void walk_backward(const Program& program, Machine& machine, int first_op = 0) {
+  for (int index = program.ops.count - 1; index >= first_op && program.ops[index].needs_errors(); --index) {
     const Op& op = program.ops[index];
     Operations::visit(op.kind, [&]<class Kind>(Kind) OE_INLINE_LAMBDA {
       if constexpr (Machine::template kRuns<Kind>) Kind::backward(machine, op);

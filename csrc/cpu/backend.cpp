@@ -75,7 +75,9 @@ class CpuBackend final : public HostBackend {
     const int threads = execution.threads;
     if (asked == "tiles") return {tiles.kernel, 1, report};
     if (asked == "crew") return {tiles.kernel, threads, report};
-    if (!fits_in_lanes(demand.shape.net)) {
+    if (demand.shape.optimizer != nullptr && has_hidden_matrices(*demand.shape.optimizer)) {
+      if (asked == "lanes") refuse("kernel is 'lanes', which can't orthogonalise as Muon does; use 'auto' or 'tiles'");
+    } else if (!fits_in_lanes(demand.shape.net)) {
       if (asked == "lanes")
         refuse(
             "kernel is 'lanes', which takes no embedding, only linear layers with activations between them, and at "

@@ -53,9 +53,9 @@ struct LaneLayer : LinearLayer {
   // Updates the weights, and fills `input_errors` unless it is null.
   OE_INLINE void learn_from_one(const Parameters<V>& parameters, V* input_errors) const {
     for (int index = 0; index < forward.count; ++index) {
-      const auto sweep_with = [&]<class Tag>(Tag) OE_INLINE_LAMBDA {
+      const auto sweep_with = [&]<class Formula>(Formula) OE_INLINE_LAMBDA {
         tiling::with_constant<kMostColumns>(forward.width(index), [&]<class Width>(Width) OE_INLINE_LAMBDA {
-          sweep<Tag, Width::kInt>(parameters, index, input_errors);
+          sweep<Formula, Width::kInt>(parameters, index, input_errors);
         });
       };
       by_length_of(parameters.rule(), sweep_with, [&]() OE_INLINE_LAMBDA {
@@ -76,7 +76,7 @@ struct LaneLayer : LinearLayer {
   }
 
   // An input's error is one chain over all outputs, which each panel takes up where the last one left it.
-  template <class Tag, int kWidth>
+  template <class Formula, int kWidth>
   __attribute__((noinline)) void sweep(const Parameters<V>& parameters, int index, V* input_errors) const {
     [[maybe_unused]] const Update<V> update = parameters.update;
     [[maybe_unused]] const int64_t spacing = parameters.spacing();
@@ -108,12 +108,11 @@ struct LaneLayer : LinearLayer {
     [[maybe_unused]] int64_t row = first_row - 1;  // NOLINT(misc-const-correctness): only without updates
     for (int64_t first = 0; first < count; first += kChains) {
       if (input_errors != nullptr) pass_back(first);
-      if constexpr (!std::is_same_v<Tag, NoUpdate>) {
+      if constexpr (!std::is_same_v<Formula, NoUpdate>) {
         for (; row < lesser(first + kChains, count); ++row) {
           const V value = values[row];
           OE_UNROLL
-          for (int c = 0; c < kWidth; ++c)
-            apply_update<Tag::kValue>(update, value * held[c], weights[row] + c, spacing);
+          for (int c = 0; c < kWidth; ++c) Formula::move(update, value * held[c], weights[row] + c, spacing);
         }
       }
     }

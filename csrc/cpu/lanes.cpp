@@ -8,6 +8,7 @@
 #include "cpu/kernels.h"
 #include "cpu/lane_layout.h"
 #include "cpu/transpose.h"
+#include "cpu/whole_step.h"
 #include "host/arena.h"
 
 namespace oe::inline OE_TARGET {
@@ -30,8 +31,15 @@ class LaneGroup final : public Group<T> {
         slot_vectors_(place_weights()),
         places_(static_cast<int>(net_.params), [](int) { return 0; }),
         parameters_(shape, slot_vectors_, shape.accumulates),
+        accumulates_(shape.accumulates),
+        whole_step_(shape),
+        stretches_(program_.tensors.count, [](int) { return Stretch<V>{}; }),
         signals_([&](auto take) { place_signals(shape.capacity, take); }) {
-    for (const Layer& layer : layers_) {
+    for (const Op& op : program_.ops) {
+      const Layer& layer = layers_[op.index];
+      const Rows<V> weights = layer.panel(parameters_.weights(), 0);  // all of them, if it accumulates
+      stretches_[op.weight] = {op.weight, &parameters_, weights[1], layer.inputs, layer.outputs, 0, layer.outputs};
+      if (layer.has_bias) stretches_[op.bias] = {op.bias, &parameters_, weights[0], 1, layer.outputs, 0, layer.outputs};
       layer.list_places(places_.begin());
       for (int e = 0; e < shape.capacity; ++e) layer.in.values[e][-1] = constant<V>(1);
     }
@@ -70,8 +78,13 @@ class LaneGroup final : public Group<T> {
 
   void set_loss(Loss loss) override { net_.loss = loss; }
 
-  void set_update(int lane, const Update<T>& update) override {
-    set_fields(parameters_.update, update, [&](V& field, T value) { scalars(&field)[lane] = value; });
+  void set_update(int lane, int group, const Update<T>& update) override {
+    set_fields(accumulates_ ? whole_step_.update(group) : parameters_.update, update,
+               [&](V& field, T value) { scalars(&field)[lane] = value; });
+  }
+
+  void restrain(int lane, const Optimizer& optimizer, int64_t run) override {
+    if (whole_step_.restrain(lane, optimizer, run)) clear(Slot::kGradient);
   }
 
   void step(const Data<T>& data, const Block<T>& block, Totals& totals) override {
@@ -83,7 +96,10 @@ class LaneGroup final : public Group<T> {
   }
 
   void apply_accumulated() override {
-    parameters_.update_from(parameters_.at(Slot::kGradient), parameters_.weights(), slot_vectors_);
+    const V factor = whole_step_.prepare([&](int tensor, auto use) { use(stretches_[tensor]); });
+    for (const Stretch<V>& stretch : stretches_) {
+      if (whole_step_.learns(stretch.tensor)) whole_step_.apply(stretch, factor);
+    }
   }
 
   void score(const Data<T>& data, const Block<T>& block, bool count_right, Totals& totals) override {
@@ -92,7 +108,10 @@ class LaneGroup final : public Group<T> {
       const ExampleTarget<T> shared(data, block.examples[e]);
       const auto target = [&](int output) OE_INLINE_LAMBDA { return splat<V>(shared(output)); };
       if (count_right) add(right_answers<V>(net_, outputs_[e], target), totals.right);
-      add(loss_and_errors(net_, outputs_[e], target, V{}), totals.loss);
+      const V losses = loss_and_errors(net_, outputs_[e], target, V{});
+      add(losses, totals.loss);
+      for (int lane = 0; lane < kLanes<T> && block.each_loss[lane] != nullptr; ++lane)
+        block.each_loss[lane][e] += losses[lane];
     }
   }
 
@@ -119,7 +138,7 @@ class LaneGroup final : public Group<T> {
 
   OE_INLINE void linear_backward(const Op& op) const {
     const Layer& layer = layers_[op.index];
-    if (!layer.is_online) return learn_from_many(when_, op.index, count_);
+    if (!layer.is_online) return learn_from_many(when_, op, count_);
     layer.learn_from_one(parameters_, op.passes_back ? layers_[op.index - 1].errors.data : nullptr);
   }
 
@@ -221,10 +240,23 @@ class LaneGroup final : public Group<T> {
     }
   }
 
+  void smooth(const Block<T>& block, V* targets) const {
+    const Smoothing<V> smoothed{load_unaligned(block.kept), load_unaligned(block.spread)};
+    for (int o = 0; o < net_.outputs; ++o) targets[o] = smoothed(targets[o]);
+  }
+
+  static __attribute__((noinline)) V weights_of(const Block<T>& block, int e) {
+    return from_lanes<T>([&](int lane) OE_INLINE_LAMBDA {
+      return block.example_weights[lane][e < block.count[lane] ? block.examples[lane * block.lane_stride + e] : 0];
+    });
+  }
+
   void add_losses(const Block<T>& block, Totals& totals) const {
     for (int e = 0; e < block.most; ++e) {
       const auto target = [row = targets_[e]](int output) OE_INLINE_LAMBDA { return row[output]; };
-      V losses = loss_and_errors(net_, outputs_[e], target, load_unaligned(block.error_scale));
+      if (block.is_smoothed) smooth(block, targets_[e]);
+      const V weights = block.example_weights[0] != nullptr ? weights_of(block, e) : constant<V>(1);
+      V losses = weights * loss_and_errors(net_, outputs_[e], target, load_unaligned(block.error_scale) * weights);
       if (e >= block.fewest) {
         const auto is_present = from_lanes<T>([&](int lane) { return static_cast<T>(block.count[lane] - e); }) > T{0};
         clear_gaps(e, is_present);
@@ -248,21 +280,22 @@ class LaneGroup final : public Group<T> {
       }
     }
     when_ = when;
-    walk_backward(program_, *this);
+    walk_backward(program_, *this, whole_step_.first_learning_op());
   }
 
-  void learn_from_many(Learn when, int index, int count) const {
+  void learn_from_many(Learn when, const Op& op, int count) const {
+    const int index = op.index;
     const Layer& layer = layers_[index];
     const Rows<V> weights = layer.panel(parameters_.weights(), 0);
-    for (int panel = 0; panel < layer.backward.count; ++panel) {
+    for (int panel = 0; panel < layer.backward.count && index > whole_step_.first_learning_op(); ++panel) {
       const int first = layer.backward.start(panel);
       backward_product(count, first, layer.backward.width(panel), layer.outputs, along(layer.errors),
                        along(weights.from_row(1 + first)), layer.in, layers_[index - 1].errors);
     }
-    for (int panel = 0; panel < layer.gradient.count; ++panel) {
+    for (int panel = 0; panel < layer.gradient.count && whole_step_.learns(op); ++panel) {
       const int first = layer.gradient.start(panel);
-      gradient_product(when, layer.depth, layer.gradient.width(panel), count, down(inputs_of(layer)),
-                       down(layer.errors.from_column(first)), parameters_,
+      gradient_product(when, whole_step_.learns(op.weight) ? layer.depth : 1, layer.gradient.width(panel), count,
+                       down(inputs_of(layer)), down(layer.errors.from_column(first)), parameters_,
                        weights.from_row(layer.first_row).from_column(first));
     }
   }
@@ -276,7 +309,10 @@ class LaneGroup final : public Group<T> {
   int64_t slot_vectors_;
   Array<int> places_;  // in a slot, of each weight of the flat layout
   Parameters<V> parameters_;
-  Rows<V> outputs_{};  // the loss turns them into their errors
+  bool accumulates_;
+  WholeStep<V, true> whole_step_;
+  Array<Stretch<V>> stretches_;  // one a tensor
+  Rows<V> outputs_{};            // the loss turns them into their errors
   Rows<V> targets_{};
   Arena<V> signals_;
 };

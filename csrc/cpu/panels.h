@@ -32,7 +32,7 @@ inline double product_cycles(int rows, int columns, int depth) {
 }
 
 inline double gradient_cycles(int rows, int columns, int examples, Rule rule) {
-  constexpr double kCyclesPerUpdate[] = {0, 1.5, 8};  // by the number of moments, beyond one store
+  constexpr double kCyclesPerUpdate[1 + kMostMoments] = {0, 1.5, 8, 10};  // by the number of moments, beyond one store
   const double weights = static_cast<double>(rows) * columns;
   const double sums = examples == 1 ? weights + rows : product_cycles(rows, columns, examples);
   // Every tile reads the same errors, and a line of inputs for each, which should stay in the first-level cache.

@@ -29,13 +29,14 @@ class Parameters {
 
   void clear(Slot slot) const { memset(at(slot), 0, static_cast<size_t>(vectors_) * sizeof(V)); }
 
-  // Updates `count` weights from their gradient, and clears it.
-  __attribute__((noinline)) void update_from(V* gradient, V* weights, int64_t count) const {
-    const Update<V> local = update;
+  // Updates `count` weights from their gradient times `factor`, and clears it.
+  __attribute__((noinline)) void update_from(const Update<V>& given, V factor, V* gradient, V* weights,
+                                             int64_t count) const {
+    const Update<V> local = given;
     const int64_t spacing = spacing_;
-    visit_rule(rule_, [&]<class Tag>(Tag) OE_INLINE_LAMBDA {
+    visit_rule(rule_, [&]<class Formula>(Formula) OE_INLINE_LAMBDA {
       for (int64_t k = 0; k < count; ++k) {
-        apply_update<Tag::kValue>(local, gradient[k], weights + k, spacing);
+        Formula::move(local, gradient[k] * factor, weights + k, spacing);
         gradient[k] = V{};
       }
     });
@@ -47,15 +48,15 @@ class Parameters {
                                                  Rows<V> weights) const {
     const Update<V> local = update;
     const int64_t spacing = spacing_;
-    visit_rule(rule_, [&]<class Tag>(Tag) OE_INLINE_LAMBDA {
+    visit_rule(rule_, [&]<class Formula>(Formula) OE_INLINE_LAMBDA {
       for (int r = 0; r < rows; ++r) {
         const Input input = inputs[r];
-        for (int c = 0; c < columns; ++c) apply_update<Tag::kValue>(local, input * errors[c], weights[r] + c, spacing);
+        for (int c = 0; c < columns; ++c) Formula::move(local, input * errors[c], weights[r] + c, spacing);
       }
     });
   }
 
-  Update<V> update{};
+  Update<V> update{};  // of a step that doesn't accumulate
 
  private:
   // A weight and its moments would otherwise compete for one set of the cache.
@@ -99,14 +100,14 @@ struct AtWeights {
   OE_INLINE void prefetch(int64_t /*bytes*/) const {}
 };
 
-template <class V, Rule kRule>
+template <class V, class Formula>
 struct UpdateFromRegisters : AtWeights<V> {
   template <class Sums>
   OE_INLINE void operator()(const Sums& tile) const {
     const Update<V> update = this->parameters->update;
     const int64_t spacing = this->parameters->spacing();
     tile.for_each([&](int r, int c, V sum)
-                      OE_INLINE_LAMBDA { apply_update<kRule>(update, sum, this->weights[r] + c, spacing); });
+                      OE_INLINE_LAMBDA { Formula::move(update, sum, this->weights[r] + c, spacing); });
   }
 };
 
@@ -132,7 +133,8 @@ struct UpdateFromStack : AtWeights<V> {
   OE_INLINE void operator()(V* gradient, int rows, int columns) const {
     const int stretch = this->weights.stride == columns ? rows : 1;
     for (int r = 0; r < rows; r += stretch) {
-      this->parameters->update_from(gradient + r * columns, this->weights[r], stretch * columns);
+      this->parameters->update_from(this->parameters->update, constant<V>(1), gradient + r * columns, this->weights[r],
+                                    stretch * columns);
     }
   }
 };
@@ -158,8 +160,8 @@ struct AddToGradient : AtWeights<V> {
 // Only the shortest rules gain from being unrolled for each shape, so a new rule adds little to the build.
 template <class Unrolled, class Other>
 OE_INLINE void by_length_of(Rule rule, Unrolled unrolled, Other other) {
-  if (rule == Rule::kSgd) return unrolled(RuleTag<Rule::kSgd>{});
-  if (rule == Rule::kMomentum) return unrolled(RuleTag<Rule::kMomentum>{});
+  if (rule == kRuleOf<PlainDescent>) return unrolled(PlainDescent{});
+  if (rule == kRuleOf<PlainMomentum>) return unrolled(PlainMomentum{});
   other();
 }
 
@@ -174,8 +176,8 @@ OE_INLINE void gradient_product(Learn learn, int rows, int columns, int examples
   if (learn == Learn::kLater) return product(rows, columns, examples, inputs, errors, AddToGradient<V>{at});
   by_length_of(
       parameters.rule(),
-      [&]<class Tag>(Tag) OE_INLINE_LAMBDA {
-        const UpdateFromRegisters<V, Tag::kValue> finish{at};
+      [&]<class Formula>(Formula) OE_INLINE_LAMBDA {
+        const UpdateFromRegisters<V, Formula> finish{at};
         examples == 1 ? outer_product(rows, columns, inputs, errors, finish)
                       : product(rows, columns, examples, inputs, errors, finish);
       },

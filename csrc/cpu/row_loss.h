@@ -14,18 +14,25 @@ class RowLoss {
 
  public:
   // `outputs` has a multiple of kLanes rows, and `terms` is kLanes rows of scratch.
-  RowLoss(const Network& net, const Data<T>& data, Rows<V> outputs, Rows<V> terms)
-      : net_(net), data_(data), outputs_(outputs), terms_(terms), last_(vectors_for<T>(net.outputs) - 1) {}
+  RowLoss(const Network& net, const Data<T>& data, Smoothing<T> smoothing, Rows<V> outputs, Rows<V> terms)
+      : net_(net),
+        data_(data),
+        smoothing_(smoothing),
+        outputs_(outputs),
+        terms_(terms),
+        last_(vectors_for<T>(net.outputs) - 1) {}
 
-  // Adds each example's loss to `total`. With kErrors, the outputs become their scaled errors.
-  template <bool kErrors>
-  OE_INLINE void add_losses(const int64_t* examples, int count, T scale, double& total) const {
+  // Calls use(row, loss) in rising rows. With kErrors, the outputs become their scaled errors. `weights` is null, or
+  // has a factor for each row and may be read a vector past its end.
+  template <bool kErrors, class Use>
+  OE_INLINE void take_losses(const int64_t* examples, int count, T scale, const T* weights, Use use) const {
     for (int first = 0; first < count; first += kLanes<T>) {
       const int size = lesser(kLanes<T>, count - first);
-      const V losses = net_.loss == Loss::kCrossEntropy
-                           ? cross_entropy<kErrors>(outputs_.from_row(first), examples + first, size, splat<V>(scale))
-                           : by_terms(outputs_.from_row(first), examples + first, size, splat<V>(scale));
-      for (int e = 0; e < size; ++e) total += losses[e];
+      const V factors = weights != nullptr ? load_unaligned(weights + first) : constant<V>(1);
+      const Rows<V> z = outputs_.from_row(first);
+      const V losses = is_softmax(net_.loss) ? cross_entropy<kErrors>(z, examples + first, size, scale * factors)
+                                             : by_terms(z, examples + first, size, scale * factors);
+      for (int e = 0; e < size; ++e) use(first + e, factors[e] * losses[e]);
     }
   }
 
@@ -51,6 +58,11 @@ class RowLoss {
     const int first = index * kLanes<T>;
     if (target.row == nullptr) return lane_numbers<T>() == static_cast<T>(target.label - first) ? constant<V>(1) : V{};
     return index < last_ ? load_unaligned(target.row + first) : load_first(target.row + first, in_last_vector());
+  }
+
+  [[nodiscard]] OE_INLINE V smoothed_vector(const ExampleTarget<T>& target, int index) const {
+    const V wanted = Smoothing<V>{splat<V>(smoothing_.kept), splat<V>(smoothing_.spread)}(target_vector(target, index));
+    return index < last_ ? wanted : without_padding(wanted, V{});
   }
 
   OE_INLINE V largest(const V* row) const {
@@ -80,7 +92,8 @@ class RowLoss {
   }
 
   template <bool kErrors>
-  OE_INLINE V cross_entropy(Rows<V> z, const int64_t* examples, int size, V scale) const {
+  OE_INLINE V cross_entropy(Rows<V> z, const int64_t* examples, int size, V scales) const {
+    const bool is_smoothed = smoothing_.spread != 0;
     V masses = constant<V>(1);
     V picked{};
     for (int e = 0; e < size; ++e) {
@@ -88,14 +101,15 @@ class RowLoss {
       const ExampleTarget<T> target(data_, examples[e]);
       const V top = largest(row);
       const auto is_this_example = lane_numbers<T>() == static_cast<T>(e);
-      if (target.row == nullptr) {
+      if (target.row == nullptr && !is_smoothed) {
         picked = is_this_example ? scalars(row)[target.label] - top : picked;
       } else {
         T mass = 0;
         T weighted = 0;
         for (int o = 0; o < net_.outputs; ++o) {
-          mass += target.row[o];
-          weighted = fma(target.row[o], scalars(row)[o] - top[0], weighted);
+          const T wanted = smoothing_(target(o));
+          mass += wanted;
+          weighted = fma(wanted, scalars(row)[o] - top[0], weighted);
         }
         masses = is_this_example ? splat<V>(mass) : masses;
         picked = is_this_example ? splat<V>(weighted) : picked;
@@ -109,20 +123,24 @@ class RowLoss {
       for (int e = 0; e < size; ++e) {
         const ExampleTarget<T> target(data_, examples[e]);
         const V share = splat<V>(shares[e]);
-        for (int v = 0; v <= last_; ++v) z[e][v] = scaled_error(fma(z[e][v], share, -target_vector(target, v)), scale);
+        const V scale = splat<V>(scales[e]);
+        for (int v = 0; v <= last_; ++v) {
+          const V wanted = is_smoothed ? smoothed_vector(target, v) : target_vector(target, v);
+          z[e][v] = scaled_error(fma(z[e][v], share, -wanted), scale);
+        }
       }
     }
     return fma(masses, log(sums), -picked);
   }
 
-  V by_terms(Rows<V> z, const int64_t* examples, int size, V scale) const {
+  V by_terms(Rows<V> z, const int64_t* examples, int size, V scales) const {
     for (int e = 0; e < size; ++e) {
       const ExampleTarget<T> target(data_, examples[e]);
       for (int v = 0; v <= last_; ++v) {
         LossTerm<V> term = loss_term(net_.loss, z[e][v], target_vector(target, v));
         if (v == last_) term = {without_padding(term.loss, V{}), without_padding(term.error, V{})};
         terms_[e][v] = term.loss;
-        z[e][v] = scaled_error(term.error, scale);
+        z[e][v] = scaled_error(term.error, splat<V>(scales[e]));
       }
     }
     return row_sums(terms_);
@@ -130,6 +148,7 @@ class RowLoss {
 
   const Network& net_;
   const Data<T>& data_;
+  Smoothing<T> smoothing_;
   Rows<V> outputs_;
   Rows<V> terms_;
   int last_;  // the index of a row's last vector

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "core/grid.h"
-#include "cpu/parameters.h"
 #include "cpu/vector_lanes.h"
+#include "cpu/whole_step.h"
 #include "host/arena.h"
 
 namespace oe::inline OE_TARGET {
@@ -51,17 +51,24 @@ class Tables {
     });
   }
 
-  void update_all(int first_tensor = 0) {
-    parameters_.update = in_products_.update;
+  [[nodiscard]] Stretch<V> stretch_of(int index) const {
+    const Tensor& tensor = tensors_[index];
+    return {index, &parameters_,  parameters_.weights() + starts_[index], tensor.rows, vectors_for<T>(tensor.columns),
+            0,     tensor.columns};
+  }
+
+  void apply(const WholeStep<V, false>& step, V factor) {
     for_each_tensor([&](int index, const Tensor& tensor) {
-      if (index >= first_tensor) update_rows(index, 0, tensor.rows);
+      if (!step.learns(index)) return;
+      step.apply(stretch_of(index), factor);
+      watch(index, 0, tensor.rows);
     });
   }
 
   // Plain SGD leaves the embedding's unread rows as they are. A repeated token finds its gradient already cleared.
   void update_after(const Data<T>& data, const int64_t* examples, int count) {
     const bool reads_few = int64_t{4} * count * net_.context <= net_.vocabulary && data.tokens != nullptr;
-    if (parameters_.rule() != Rule::kSgd || !reads_few || net_.program->ties_table) return update_all();
+    if (parameters_.rule() != kRuleOf<PlainDescent> || !reads_few || net_.program->ties_table) return update_all();
     update_all(1);
     for (int e = 0; e < count; ++e) {
       const int32_t* tokens = data.tokens + examples[e] * data.x_stride;
@@ -86,9 +93,16 @@ class Tables {
     }
   }
 
+  void update_all(int first_tensor = 0) {
+    for_each_tensor([&](int index, const Tensor& tensor) {
+      if (index >= first_tensor) update_rows(index, 0, tensor.rows);
+    });
+  }
+
   void update_rows(int tensor, int64_t first, int64_t count) {
     V* weights = parameters_.weights() + starts_[tensor] + first * vectors_of(tensor);
-    parameters_.update_from(parameters_.gradient_of(weights), weights, count * vectors_of(tensor));
+    parameters_.update_from(in_products_.update, constant<V>(1), parameters_.gradient_of(weights), weights,
+                            count * vectors_of(tensor));
     watch(tensor, first, count);
   }
 

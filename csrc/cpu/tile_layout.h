@@ -78,6 +78,17 @@ struct TileLayer : LinearLayer {
     transpose(from[1], from.stride, inputs, count, flat + matrix + first * inputs, inputs);
   }
 
+  // Calls use(output, input, weight) in the order of the flat layout.
+  template <class Use>
+  OE_INLINE void for_each_weight(V* slot, Use use) const {
+    for (int index = 0; index < panels.count; ++index) {
+      const Rows<T> rows = scalars(panel(slot, index)).from_row(1);
+      for (int column = 0; column < outputs_in(index); ++column) {
+        for (int i = 0; i < inputs; ++i) use(panels.start(index) * kLanes<T> + column, i, rows[i] + column);
+      }
+    }
+  }
+
   // Writes the weights of one strip of inputs as [outputs][width], and fewer than kMostAtOnce rows more.
   void transpose_strip(V* weights, int strip, V* to) const {
     const int width = strips.width(strip);

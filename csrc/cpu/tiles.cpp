@@ -2,6 +2,7 @@
 // instruction set and type.
 #include "core/expand.h"
 #include "cpu/examples.h"
+#include "cpu/hidden_matrices.h"
 #include "cpu/kernels.h"
 #include "cpu/row_loss.h"
 #include "cpu/tables.h"
@@ -30,9 +31,15 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
         slot_vectors_(place_weights()),
         parameters_(shape, slot_vectors_, shape.accumulates),
         tables_(shape, parameters_),
-        memory_([&](auto take) { place_scratch(take); }) {
+        accumulates_(shape.accumulates),
+        whole_step_(shape),
+        hidden_(shape, worker),
+        linear_of_(program_.tensors.count, [](int) { return kAbsent; }),
+        memory_([&](auto take) { place_scratch(shape.capacity, take); }) {
     for (const Op& op : program_.ops) {
       if (!is_a<Linear>(op)) continue;
+      linear_of_[op.weight] = op.index;
+      if (op.bias != kAbsent) linear_of_[op.bias] = op.index;
       layers_[op.index].in = units_of(op.input);
       layers_[op.index].out = units_of(op.output);
       for (int r = 0; r < most_rows_of(net_, op.input, shape.capacity); ++r) *this->values(op.input).at(r, -1) = 1;
@@ -58,8 +65,14 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
 
   void set_loss(Loss loss) override { net_.loss = loss; }
 
-  void set_update(int /*lane*/, const Update<T>& update) override {
-    set_fields(parameters_.update, update, [](V& field, T value) { field = splat<V>(value); });
+  void set_update(int /*lane*/, int group, const Update<T>& update) override {
+    set_fields(accumulates_ ? whole_step_.update(group) : parameters_.update, update,
+               [](V& field, T value) { field = splat<V>(value); });
+  }
+
+  void restrain(int /*lane*/, const Optimizer& optimizer, int64_t run) override {
+    if (whole_step_.restrain(0, optimizer, run)) clear(Slot::kGradient);
+    hidden_.set_run(optimizer, run);
   }
 
   void step(const Data<T>& data, const Block<T>& block, Totals& totals) override {
@@ -72,20 +85,33 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   }
 
   void apply_accumulated() override {
-    for_each_panel([&](const TileLayer<T>& layer, int panel) {
-      V* weights = layer.panel(parameters_.weights(), panel).data;
-      parameters_.update_from(parameters_.gradient_of(weights), weights,
-                              (1 + int64_t{layer.inputs}) * layer.panels.width(panel));
+    const V factor = whole_step_.prepare([&](int tensor, auto use) {
+      if (linear_of_[tensor] == kAbsent) return use(tables_.stretch_of(tensor));
+      for (int panel = 0; panel < layers_[linear_of_[tensor]].panels.count; ++panel) use(stretch_of(tensor, panel));
     });
-    tables_.update_all();
+    for (const Op& op : program_.ops) {
+      if (!is_a<Linear>(op)) continue;
+      const TileLayer<T>& layer = layers_[op.index];
+      const bool moves_matrix = whole_step_.learns(op.weight);
+      if (moves_matrix && hidden_.include(op.weight))
+        hidden_.move(layer, parameters_, whole_step_.update_of(op.weight), factor[0]);
+      share(layer.panels.count, operations(8, layer.inputs, layer.panels), [&](int panel, int) {
+        if (whole_step_.learns(op.bias)) whole_step_.apply(stretch_of(op.bias, panel), factor);
+        if (moves_matrix && !hidden_.include(op.weight)) whole_step_.apply(stretch_of(op.weight, panel), factor);
+      });
+    }
+    tables_.apply(whole_step_, factor);
   }
 
   void score(const Data<T>& data, const Block<T>& block, bool count_right, Totals& totals) override {
     if (!forward(data, block)) return;
     const Data<T> targets = RowList::by_row(data);
-    const RowLoss<T> loss = loss_on(targets, totals);
+    const RowLoss<T> loss = loss_on(targets, block, totals);
     if (count_right) loss.add_right_answers(this->rows_.target_indices(), count(outputs()), totals.right[0]);
-    loss.template add_losses<false>(this->rows_.target_indices(), count(outputs()), 1, totals.loss[0]);
+    loss.template take_losses<false>(this->rows_.target_indices(), count(outputs()), 1, nullptr, [&](int row, T value) {
+      totals.loss[0] += value;
+      if (block.each_loss[0] != nullptr) block.each_loss[0][this->place(outputs(), row).example] += value;
+    });
   }
 
   void predict(const Data<T>& data, const Block<T>& block, T* const* to) override {
@@ -119,16 +145,19 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     const TileLayer<T>& layer = layers_[op.index];
     const int rows = count(op.output);
     const Rows<V> errors = as_rows(this->errors(op.output));
-    share(layer.strips.count, operations(rows, layer.outputs, layer.strips), [&](int strip, int member) {
+    const int strips = op.index > whole_step_.first_learning_op() ? layer.strips.count : 0;
+    share(strips, operations(rows, layer.outputs, layer.strips), [&](int strip, int member) {
       const int width = layer.strips.width(strip);
       const Rows<V> transposed{strips_ + member * strip_vectors_, width};
       layer.transpose_strip(parameters_.weights(), strip, transposed.data);
       backward_product(rows, layer.strips.start(strip), width, layer.outputs, along(scalars(errors)), down(transposed),
                        layer.in, as_rows(this->errors(op.input)));
     });
+    if (!whole_step_.learns(op)) return;
     share(layer.panels.count, operations(rows, layer.depth, layer.panels), [&](int panel, int) {
-      gradient_product(when_, layer.depth, layer.panels.width(panel), rows, down(inputs_of(layer)),
-                       down(errors.from_column(layer.panels.start(panel))), parameters_, weights_of(layer, panel));
+      gradient_product(when_, whole_step_.learns(op.weight) ? layer.depth : 1, layer.panels.width(panel), rows,
+                       down(inputs_of(layer)), down(errors.from_column(layer.panels.start(panel))), parameters_,
+                       weights_of(layer, panel));
     });
   }
 
@@ -143,7 +172,7 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   }
 
   template <class Take>
-  void place_scratch(Take take) {
+  void place_scratch(int capacity, Take take) {
     for (const TileLayer<T>& layer : layers_) {
       if (layer.strips.count == 0) continue;
       strip_vectors_ = greater(strip_vectors_, row_stride<V>(layer.strips.width(0) * (layer.outputs + kMostAtOnce<T>)));
@@ -151,15 +180,39 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     const int64_t stride = row_stride<V>(vectors_for<T>(net_.outputs));
     loss_terms_ = {take(kLanes<T> * stride), stride};
     strips_ = take(strip_vectors_ * this->crew_size());
+    row_weights_ = scalars(take(vectors_for<T>(most_rows_of(net_, outputs(), capacity))));
   }
 
   [[nodiscard]] Units<V> units_of(int value) const {
     return {program_.values[value].activation, as_rows(this->values(value)), as_rows(this->slopes(value))};
   }
 
-  RowLoss<T> loss_on(const Data<T>& targets, Totals& totals) const {
+  RowLoss<T> loss_on(const Data<T>& targets, const Block<T>& block, Totals& totals) const {
     if (tables_.any() && tables_.is_spoiled()) totals.loss[0] = canonical_nan<double>();
-    return {net_, targets, as_rows(this->values(outputs())), loss_terms_};
+    const Smoothing<T> smoothing =
+        block.is_smoothed ? Smoothing<T>{block.kept[0], block.spread[0]} : Smoothing<T>{1, 0};
+    return {net_, targets, smoothing, as_rows(this->values(outputs())), loss_terms_};
+  }
+
+  // Null if all are 1.
+  const T* weights_by_row(const Block<T>& block) {
+    if (block.example_weights[0] == nullptr) return nullptr;
+    for (int r = 0; r < count(outputs()); ++r)
+      row_weights_[r] = block.example_weights[0][block.examples[this->place(outputs(), r).example]];
+    return row_weights_;
+  }
+
+  [[nodiscard]] Stretch<V> stretch_of(int tensor, int panel) const {
+    const TileLayer<T>& layer = layers_[linear_of_[tensor]];
+    const bool is_bias = !is_matrix(program_.tensors[tensor]);
+    const Rows<V> rows = layer.panel(parameters_.weights(), panel);
+    return {tensor,
+            &parameters_,
+            rows[is_bias ? 0 : 1],
+            is_bias ? 1 : layer.inputs,
+            layer.panels.width(panel),
+            layer.panels.start(panel),
+            layer.outputs};
   }
 
   // Each row starts at the constant 1, if there is a bias.
@@ -201,19 +254,26 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   void learn(Learn when, const Data<T>& data, const Block<T>& block, Totals& totals) {
     if (!forward(data, block)) return;
     const Data<T> targets = RowList::by_row(data);
-    loss_on(targets, totals)
-        .template add_losses<true>(this->rows_.target_indices(), count(outputs()), block.error_scale[0],
-                                   totals.loss[0]);
+    const RowLoss<T> loss = loss_on(targets, block, totals);
+    double total = totals.loss[0];
+    loss.template take_losses<true>(this->rows_.target_indices(), count(outputs()), block.error_scale[0],
+                                    weights_by_row(block), [&](int /*row*/, T value) { total += value; });
+    totals.loss[0] = total;
     prefetch_examples(net_, data, block.upcoming, block.most);
     when_ = when;
-    walk_backward(program_, *this);
+    walk_backward(program_, *this, whole_step_.first_learning_op());
   }
 
   Array<TileLayer<T>> layers_;  // one for each operation; empty unless that is linear
   int64_t slot_vectors_;
   Parameters<V> parameters_;
   Tables<T> tables_;
+  bool accumulates_;
+  WholeStep<V, false> whole_step_;
+  HiddenMatrices<T> hidden_;
+  Array<int> linear_of_;  // the operation of each tensor that is in a product
   Learn when_ = Learn::kNow;
+  T* row_weights_ = nullptr;
   Rows<V> loss_terms_{};
   V* strips_ = nullptr;
   int64_t strip_vectors_ = 0;  // for each member of the crew

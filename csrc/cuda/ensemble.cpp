@@ -31,8 +31,8 @@ class DeviceEnsemble final : public Ensemble<float> {
         stream_(static_cast<cudaStream_t>(execution.stream)),
         trainer_({net_, Task::kTrain, job.optimizer.rule, batch_size_}, runs_, device.limits(), execution.kernel,
                  memory_, stream_),
-        predictor_({net_, Task::kPredict, Rule::kSgd, batch_size_}, runs_, device.limits(), execution.kernel, memory_,
-                   stream_),
+        predictor_({net_, Task::kPredict, kRuleOf<PlainDescent>, batch_size_}, runs_, device.limits(), execution.kernel,
+                   memory_, stream_),
         tallies_(static_cast<size_t>(runs_)) {
     const Range range(Phase::kCopies, runs_);
     prepare_window();
@@ -199,11 +199,11 @@ class DeviceEnsemble final : public Ensemble<float> {
   void upload_optimizer(const Optimizer& optimizer) {
     Optimizer moved = optimizer;
     DeviceBuffer* buffer = optimizer_memory_[1 - optimizer_in_use_];
-    for (PerRun<double>* values :
-         {&moved.lr, &moved.momentum, &moved.beta1, &moved.beta2, &moved.eps, &moved.weight_decay}) {
-      *values = upload(*buffer++, *values, runs_, 1);
-    }
-    moved.schedule = upload(*buffer, moved.schedule, runs_, moved.schedule_length);
+    for_each_number(moved, [&](PerRun<double>& values) {
+      if (values.data != nullptr) values = upload(*buffer, values, runs_, 1);
+      ++buffer;
+    });
+    moved.schedule.factors = upload(*buffer, moved.schedule.factors, runs_, moved.schedule.length);
     window_.optimizer = moved;
     optimizer_in_use_ = 1 - optimizer_in_use_;
   }
@@ -284,7 +284,7 @@ class DeviceEnsemble final : public Ensemble<float> {
   Outlier* outlier_ = memory_.take<Outlier>(1);
   bool may_have_outlier_ = false;
   DeviceBuffer record_memory_;
-  DeviceBuffer optimizer_memory_[2][7];
+  DeviceBuffer optimizer_memory_[2][sizeof(Optimizer) / sizeof(PerRun<double>)];
   DeviceBuffer predicted_step_memory_;
   DeviceBuffer inputs_;
   DeviceBuffer targets_;

@@ -26,7 +26,7 @@ void run_query(const QueryJob<float>& job, const Execution& execution) {
   const int64_t values = task == Task::kPredict ? job.data.count * job.net.outputs : params;
   Call call(execution, job.runs);
   Transfers shared(call);
-  const Launcher launcher(call, shared, {job.net, task, Rule::kSgd, job.data.count}, job.data, job.runs,
+  const Launcher launcher(call, shared, {job.net, task, kRuleOf<PlainDescent>, job.data.count}, job.data, job.runs,
                           execution.kernel);
 
   Footprint footprint(call);

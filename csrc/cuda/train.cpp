@@ -1,7 +1,7 @@
 // The training loop for a GPU: chunks of runs go through windows of steps. Between windows a run's weights rest in
 // the flat layout, in the buffer that becomes the result.
 #include <algorithm>
-#include <memory>
+#include <deque>
 
 #include "cuda/jobs.h"
 #include "cuda/launcher.h"
@@ -30,10 +30,9 @@ class Trainer {
         trainer_(call_, shared_, {job.net, Task::kTrain, job.optimizer.rule, job.orders.batch_size}, job.data, job.runs,
                  execution.kernel),
         chunks_{Chunk(call_), Chunk(call_)} {
-    if (job.held_out != nullptr) {
-      scorer_ =
-          std::make_unique<Launcher>(call_, shared_, Shape{job.net, Task::kScore, Rule::kSgd, job.held_out->count},
-                                     *job.held_out, job.runs, execution.kernel);
+    for (const Data<float>& data : job.held_out) {
+      scorers_.emplace_back(call_, shared_, Shape{job.net, Task::kScore, kRuleOf<PlainDescent>, data.count}, data,
+                            job.runs, execution.kernel);
     }
   }
 
@@ -67,7 +66,7 @@ class Trainer {
     const auto& out = job_.out;
     Footprint footprint(call_);
     footprint.input(job_.orders);
-    footprint.input(job_.optimizer.schedule, job_.optimizer.schedule_length);
+    footprint.input(job_.optimizer.schedule.factors, job_.optimizer.schedule.length);
     footprint.input(job_.in.weights, params_);
     footprint.needed_output(out.weights, params_);
     footprint.output(out.deltas, params_);
@@ -76,7 +75,8 @@ class Trainer {
       footprint.needed_output(out.moments[moment], params_);
     }
     footprint.output(out.snapshots, job_.snapshots.count * params_);
-    footprint.scratch<double>(3 * static_cast<double>(job_.records.count) + 20);  // and a run's single numbers
+    footprint.scratch<double>((1.0 + 2 * job_.held_out.count) * static_cast<double>(job_.records.count));
+    footprint.scratch<double>(30);  // a run's single numbers
     footprint.scratch<char>(bytes_per_step());
     if (job_.orders.batch_size > kBlockExamples) footprint.scratch<float>(static_cast<double>(params_));
     return footprint;
@@ -124,9 +124,8 @@ class Trainer {
     chunk.out.diverged_at = transfers.needed_output(out.diverged_at, 1, first, runs);
     chunk.out.loss = transfers.needed_output(out.loss, records, first, runs);
     chunk.out.snapshots = transfers.output(out.snapshots, job_.snapshots.count * params_, first, runs);
-    if (!scorer_) return;
-    chunk.out.held_out_loss = transfers.output(out.held_out_loss, records, first, runs);
-    chunk.out.held_out_accuracy = transfers.output(out.held_out_accuracy, records, first, runs);
+    chunk.out.held_out_loss = transfers.output(out.held_out_loss, records * job_.held_out.count, first, runs);
+    chunk.out.held_out_accuracy = transfers.output(out.held_out_accuracy, records * job_.held_out.count, first, runs);
   }
 
   void compute(const Chunk& chunk) {
@@ -138,11 +137,11 @@ class Trainer {
       if (step_at(job_.snapshots, snapshot) == step) write_snapshot(chunk, snapshot++);
       if (step == job_.stop_step) break;
       const int64_t pause = std::min({step + window_steps_, step_at(job_.snapshots, snapshot), job_.stop_step,
-                                      scorer_ ? step_at(job_.records, record) : job_.stop_step});
+                                      scorers_.empty() ? job_.stop_step : step_at(job_.records, record)});
       train_window(chunk, step, pause, record);
       step = pause;
       for (; step_at(job_.records, record) <= step; ++record) {
-        if (scorer_) write_held_out(chunk, *scorer_, record, fraction_at(step));
+        for (int set = 0; set < job_.held_out.count; ++set) write_held_out(chunk, set, record, fraction_at(step));
       }
     }
     write_state(chunk);
@@ -184,15 +183,17 @@ class Trainer {
     trainer_.kernels().after_steps(window);
   }
 
-  void write_held_out(const Chunk& chunk, const Launcher& scorer, int64_t record, double fraction) {
-    const auto column = [&](double* rows) { return rows != nullptr ? rows + record : nullptr; };
+  void write_held_out(const Chunk& chunk, int set, int64_t record, double fraction) {
+    const Launcher& scorer = scorers_[static_cast<size_t>(set)];
+    const int sets = job_.held_out.count;
+    const auto column = [&](double* rows) { return rows != nullptr ? rows + record * sets + set : nullptr; };
     call_.finish_kernels();
     call_.phases().enter(Phase::kEvaluation, chunk.start.runs);
     Pass pass = pass_of(chunk, scorer);
     pass.counts_right = chunk.out.held_out_accuracy != nullptr;
     scorer.run(pass, fraction, fraction);
     launch(Scores{pass.net, pass.runs, pass.data.count, pass.tallies, pass.totals, column(chunk.out.held_out_loss),
-                  column(chunk.out.held_out_accuracy), job_.records.count},
+                  column(chunk.out.held_out_accuracy), job_.records.count * sets},
            call_.stream());
     call_.finish_kernels();
   }
@@ -227,7 +228,7 @@ class Trainer {
   Call call_;
   Transfers shared_;
   Launcher trainer_;
-  std::unique_ptr<Launcher> scorer_;
+  std::deque<Launcher> scorers_;
   Chunk chunks_[2];
   Window window_{};
   int64_t window_steps_ = 0;

@@ -39,6 +39,10 @@ Orders Transfers::input(const Orders& orders, int64_t first_run, int64_t runs) {
                      .shuffle = part.shuffle,
                      .draws = part.draws,
                      .seeds = input(part.seeds, 1, first_run, runs),
+                     .left_out = input(part.left_out, part.left_out_count, first_run, runs),
+                     .left_out_count = part.left_out_count,
+                     .left_out_ranks = input(part.left_out_ranks, 2, first_run, runs),
+                     .rank_seeds = input(part.rank_seeds, 1, first_run, runs),
                      .first_step = part.first_step,
                      .steps = part.steps,
                      .marks = input(part.marks, mark_count(part), first_run, runs)});
@@ -47,18 +51,10 @@ Orders Transfers::input(const Orders& orders, int64_t first_run, int64_t runs) {
 }
 
 Optimizer Transfers::input(const Optimizer& optimizer, int64_t first_run, int64_t runs) {
-  const auto values = [&](PerRun<double> each) { return input(each, 1, first_run, runs); };
-  return {.kind = optimizer.kind,
-          .rule = optimizer.rule,
-          .nesterov = optimizer.nesterov,
-          .lr = values(optimizer.lr),
-          .momentum = values(optimizer.momentum),
-          .beta1 = values(optimizer.beta1),
-          .beta2 = values(optimizer.beta2),
-          .eps = values(optimizer.eps),
-          .weight_decay = values(optimizer.weight_decay),
-          .schedule = input(optimizer.schedule, optimizer.schedule_length, first_run, runs),
-          .schedule_length = optimizer.schedule_length};
+  Optimizer moved = optimizer;
+  for_each_number(moved, [&](PerRun<double>& values) { values = input(values, 1, first_run, runs); });
+  moved.schedule.factors = input(optimizer.schedule.factors, optimizer.schedule.length, first_run, runs);
+  return moved;
 }
 
 void Footprint::input(const Orders& orders) {
@@ -69,6 +65,9 @@ void Footprint::input(const Orders& orders) {
     input(part.visits, part.visit_count);
     input(part.marks, mark_count(part));
     input(part.seeds, 1);
+    input(part.left_out, part.left_out_count);
+    input(part.left_out_ranks, 2);
+    input(part.rank_seeds, 1);
   }
 }
 

@@ -156,13 +156,13 @@ class DualMachine final : public Hessian<ScalarOf<P>>, public Workspace<Dual<P>>
     T* changes = values(this->outputs()).at(row, 0, 1);
     const ExampleTarget<T> target(RowList::by_row(data), this->rows_.target_indices()[row]);
     const T scale = error_scale<T>(net_, data.scored);
-    if (net_.loss != Loss::kCrossEntropy) {
-      for (int o = 0; o < net_.outputs; ++o) {
-        const Activated<T> output = net_.loss == Loss::kMse ? Identity::at(z[o]) : Sigmoid::at(z[o]);
-        z[o] = scaled_error(output.value - target(o), scale);
-        changes[o] = scaled_error(output.slope * changes[o], scale);
-      }
-      return;
+    if (!is_softmax(net_.loss)) {
+      return visit_terms(net_.loss, [&]<class Kind>(Kind) {
+        for (int o = 0; o < net_.outputs; ++o) {
+          changes[o] = scaled_error(Kind::curvature(z[o]) * changes[o], scale);
+          z[o] = scaled_error(Kind::term(z[o], target(o)).error, scale);
+        }
+      });
     }
     T top = z[0];
     for (int o = 1; o < net_.outputs; ++o) top = greater(z[o], top);

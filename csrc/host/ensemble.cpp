@@ -38,8 +38,10 @@ class HostEnsemble final : public Ensemble<T> {
     const Range range(Phase::kPacking, job.runs);
     report_.threads = crew_.size();
     for (int64_t first = 0; first < job.runs; first += lanes_) {
+      std::array<int64_t, kMaxLanes> runs{};
+      for (int lane = 0; lane < lanes_; ++lane) runs[lane] = first + lane < job.runs ? first + lane : kVacant;
       groups_.emplace_back(shape, plan.kernel, job, shares_each_run_ ? &crew_ : nullptr)
-          .runs.load(job.state, optimizer_, first, job.runs);
+          .runs.load(job.state, optimizer_, runs);
     }
   }
 
@@ -54,10 +56,11 @@ class HostEnsemble final : public Ensemble<T> {
       if (!is_full || !group.has_full_slots) list_slots(batch, group);
       group.has_full_slots = is_full;
       runs.set_loss(batch.loss);
+      runs.set_objective(batch.objective);
       runs.step(optimizer_, batch.data, group.slots.data(), batch_size_, is_full);
       for (int lane = 0; lane < runs.size(); ++lane) {
         const double loss = close_interval(runs.tally(lane), scored);
-        if (losses != nullptr) losses[runs.first_run() + lane] = loss;
+        if (losses != nullptr) losses[runs.run(lane)] = loss;
       }
     });
   }
@@ -68,7 +71,7 @@ class HostEnsemble final : public Ensemble<T> {
       for (int64_t first = 0; first < examples; first += capacity_) {
         const int count = static_cast<int>(std::min<int64_t>(capacity_, examples - first));
         const auto rows = by_lane(runs.size(), [&](int lane) {
-          return outputs + ((runs.first_run() + lane) * examples + first) * outputs_per_example(net_);
+          return outputs + ((runs.run(lane)) * examples + first) * outputs_per_example(net_);
         });
         predict_block(runs, inputs, per_run ? examples : 0, first, count, rows);
       }
@@ -77,14 +80,14 @@ class HostEnsemble final : public Ensemble<T> {
 
   void set_optimizer(const Optimizer& optimizer) override {
     optimizer_ = optimizer;
-    for (Member<T>& group : groups_) group.runs.refresh();
+    for (Member<T>& group : groups_) group.runs.set_optimizer(optimizer);
   }
 
   void read(int64_t first_run, int64_t runs, const StateOut<T>& out) override {
     const Range range(Phase::kCopies, runs);
     for (int64_t index = first_run / lanes_; index * lanes_ < first_run + runs; ++index) {
       Stepper<T>& group = groups_[static_cast<size_t>(index)].runs;
-      const auto row_of_lane = [&](int lane) { return group.first_run() + lane - first_run; };
+      const auto row_of_lane = [&](int lane) { return group.run(lane) - first_run; };
       const auto is_wanted = [&](int lane) { return row_of_lane(lane) >= 0 && row_of_lane(lane) < runs; };
       const auto write_to = [&](Slot slot, T* rows) {
         return group.write(slot, by_lane(group.size(), [&](int lane) {
@@ -129,7 +132,7 @@ class HostEnsemble final : public Ensemble<T> {
       const size_t first = groups_.size() * static_cast<size_t>(member) / static_cast<size_t>(members);
       const size_t end = groups_.size() * static_cast<size_t>(member + 1) / static_cast<size_t>(members);
       const Stepper<T>& last = groups_[end - 1].runs;
-      const Range range(phase, last.first_run() + last.size() - groups_[first].runs.first_run());
+      const Range range(phase, last.run(0) + last.size() - groups_[first].runs.run(0));
       for (size_t index = first; index < end; ++index) body(groups_[index]);
     };
     if (members == 1) return do_part(0);
@@ -139,7 +142,7 @@ class HostEnsemble final : public Ensemble<T> {
   void list_slots(const Batch<T>& batch, Member<T>& group) const {
     int64_t* slot = group.slots.data();
     for (int lane = 0; lane < group.runs.size(); ++lane) {
-      const int64_t run = group.runs.first_run() + lane;
+      const int64_t run = group.runs.run(lane);
       for (int64_t k = 0; k < batch_size_; ++k) *slot++ = example_in(batch.mask, batch.examples_per_run, run, k);
     }
   }
@@ -153,7 +156,7 @@ class HostEnsemble final : public Ensemble<T> {
     block.lane_stride = examples_per_run != 0 ? count : 0;
     block.fewest = block.most = count;
     for (int lane = 0; lane < (examples_per_run != 0 ? lanes_ : 1); ++lane) {
-      const int64_t run = runs.first_run() + std::min(lane, runs.size() - 1);
+      const int64_t run = runs.run(0) + std::min(lane, runs.size() - 1);
       std::iota(examples.data() + lane * block.lane_stride, examples.data() + lane * block.lane_stride + count,
                 run * examples_per_run + first);
     }
@@ -181,7 +184,7 @@ std::unique_ptr<Ensemble<T>> make_ensemble(const HostBackend& backend, const Ens
                                            const Execution& execution) {
   constexpr double kManySteps = 1e6;
   constexpr double kOperationsPerThread = 3e5;  // about what a meeting of the crew costs
-  const GroupShape shape = shape_for_steps(job.net, job.optimizer.rule, job.batch_size, kLeastCapacity);
+  const GroupShape shape = shape_for_steps(job.net, job.optimizer, job.batch_size, kLeastCapacity);
   const double operations =
       static_cast<double>(job.runs) * 6 * weight_uses(job.net) * (static_cast<double>(job.batch_size) + 2);
   Execution worthwhile = execution;

@@ -1,6 +1,7 @@
 // The interface between the host's training loop and a kernel.
 #pragma once
 
+#include "core/loss.h"
 #include "core/masks.h"
 #include "core/problem.h"
 #include "core/update.h"
@@ -11,14 +12,15 @@ namespace oe {
 constexpr int kMaxLanes = 16;
 
 // The arrays that have one entry a weight.
-enum class Slot : int32_t { kWeights, kFirstMoment, kSecondMoment, kGradient };
+enum class Slot : int32_t { kWeights, kFirstMoment, kSecondMoment, kThirdMoment, kGradient };
 
 struct GroupShape {
   Network net;
   Rule rule;
-  int batch;         // the usual number of examples in a block, which the layout is tuned for
-  int capacity;      // the most examples in a block; at most net.block_examples
-  bool accumulates;  // whether there is a gradient slot
+  int batch;                             // the usual number of examples in a block, which the layout is tuned for
+  int capacity;                          // the most examples in a block; at most net.block_examples
+  bool accumulates;                      // into a gradient slot; otherwise each step is one call of Group::step
+  const Optimizer* optimizer = nullptr;  // unless it never moves; a kernel reads it only while it is made
 };
 
 // One block of examples for each lane.
@@ -32,6 +34,12 @@ struct Block {
   int fewest;
   int most;          // at least 1
   MaskSource masks;  // of lane 0, since no kernel with more lanes has dropout
+
+  const T* example_weights[kMaxLanes];  // by the examples' numbers; null in every lane or in none
+  bool is_smoothed;
+  T kept[kMaxLanes];  // the fields of a Smoothing
+  T spread[kMaxLanes];
+  double* each_loss[kMaxLanes];  // if not null, `score` adds each example's loss to its entry here
 };
 
 // Running totals, to which a kernel adds one example after another.
@@ -57,12 +65,14 @@ class Group {
   virtual void set_loss(Loss loss) = 0;
 
   // Holds until the next call. A lane with no examples must have idle_update().
-  virtual void set_update(int lane, const Update<T>& update) = 0;
+  virtual void set_update(int lane, int group, const Update<T>& update) = 0;
+  // Gives a lane what of a run's optimizer doesn't change by the step, such as its frozen tensors.
+  virtual void restrain(int lane, const Optimizer& optimizer, int64_t run) = 0;
 
   // A whole step of one block. A lane with a weight that is not finite gets a loss that is not finite.
   virtual void step(const Data<T>& data, const Block<T>& block, Totals& totals) = 0;
 
-  // A longer step: add each block to the gradient slot, then update from it, which clears it.
+  // Or else: add each block to the gradient slot, then update from it, which clears it.
   virtual void accumulate(const Data<T>& data, const Block<T>& block, Totals& totals) = 0;
   virtual void apply_accumulated() = 0;
 

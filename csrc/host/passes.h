@@ -53,8 +53,7 @@ inline double padded_weights(const Network& net) {
   double numbers = 0;
   for (const Tensor& tensor : net.program->tensors) {
     const double across = static_cast<double>(padded(tensor.rows)) * tensor.columns;  // as a product keeps a matrix
-    const bool is_across = tensor.in_product && tensor.role != Role::kBias && tensor.role != Role::kZeros;
-    numbers += is_across ? across : static_cast<double>(tensor.rows) * padded(tensor.columns);
+    numbers += is_matrix(tensor) ? across : static_cast<double>(tensor.rows) * padded(tensor.columns);
   }
   return numbers;
 }
@@ -76,16 +75,23 @@ double group_bytes(const GroupShape& shape, const Kernel<T>& kernel, double extr
   constexpr double kFixedBytes = 16 << 10;
   const Network& net = shape.net;
   const auto params = static_cast<double>(net.params);
-  const int slots = 1 + moments_of(shape.rule) + (shape.accumulates || net.vocabulary != 0 ? 1 : 0);
+  const int slots = 1 + moments_of(shape.rule) + (shape.accumulates || net.vocabulary != 0 ? 1 : 0) +
+                    (shape.optimizer != nullptr && has_hidden_matrices(*shape.optimizer) ? 4 : 0);
   const double numbers = params + slots * (kernel.lanes == 1 ? padded_weights(net) : params) +
                          signal_numbers(net, shape.capacity, kernel.lanes == 1 ? 2 * kMostLanes : 1);
   return (numbers * sizeof(T) + extra_bytes) * kernel.lanes + kFixedBytes;
 }
 
 // The shape for steps of `batch_size` examples, and for forward passes of `least_capacity` if a block holds so many.
-inline GroupShape shape_for_steps(const Network& net, Rule rule, int64_t batch_size, int least_capacity) {
+inline GroupShape shape_for_steps(const Network& net, const Optimizer& optimizer, int64_t batch_size,
+                                  int least_capacity) {
   const int batch = static_cast<int>(std::min<int64_t>(batch_size, net.block_examples));
-  return {net, rule, batch, std::clamp(least_capacity, batch, net.block_examples), batch_size > net.block_examples};
+  return {net,
+          optimizer.rule,
+          batch,
+          std::clamp(least_capacity, batch, net.block_examples),
+          batch_size > net.block_examples || needs_whole_gradient(optimizer),
+          &optimizer};
 }
 
 // One task for each group of runs, once it is clear that the workers' scratch fits in memory. Progress is counted in

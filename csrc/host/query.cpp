@@ -1,4 +1,4 @@
-// evaluate, predict and gradient on the host.
+// Passes over the data with fixed weights, on the host.
 #include <memory>
 
 #include "host/passes.h"
@@ -34,6 +34,28 @@ struct Loaded {
     }
   }
 
+  void each_loss() const {
+    Totals totals{};
+    pass([&](Block<T> block, int64_t first) {
+      for (int lane = 0; lane < size; ++lane) {
+        block.each_loss[lane] = job.loss + (first_run + lane) * job.data.count + first;
+        std::fill_n(block.each_loss[lane], block.most, 0.0);
+      }
+      group.score(job.data, block, false, totals);
+      for (int e = 0; e < block.most; ++e) {
+        const int64_t scored = count_scored(job.net, job.data, block.examples + e, 1);
+        for (int lane = 0; lane < size; ++lane)
+          block.each_loss[lane][e] = mean_loss(job.net, block.each_loss[lane][e], scored);
+      }
+    });
+    for (int lane = 0; lane < size; ++lane) {  // as the mean is, by a weight that no example reads
+      double* losses = job.loss + (first_run + lane) * job.data.count;
+      const T* weights = row_of(job.weights, first_run + lane);
+      if (!is_finite(totals.loss[lane]) && !std::all_of(weights, weights + job.net.params, is_finite<T>))
+        std::fill_n(losses, job.data.count, canonical_nan<double>());
+    }
+  }
+
   void predict() const {
     const int64_t each = outputs_per_example(job.net);
     pass([&](const Block<T>& block, int64_t first) {
@@ -66,7 +88,7 @@ void run_query(const HostBackend& backend, const QueryJob<T>& job, const Executi
   const int most = is_gradient ? job.net.block_examples : std::min(48, job.net.block_examples);
   const int capacity = static_cast<int>(std::min<int64_t>(job.data.count, most));
   const auto examples = static_cast<double>(job.data.count);
-  const Demand demand{{job.net, Rule::kSgd, capacity, capacity, is_gradient}, job.runs, examples / capacity};
+  const Demand demand{{job.net, kRuleOf<PlainDescent>, capacity, capacity, is_gradient}, job.runs, examples / capacity};
   Plan<T> plan{};
   backend.choose(demand, execution, plan);
   const int lanes = plan.kernel.lanes;
@@ -87,6 +109,7 @@ void run_query(const HostBackend& backend, const QueryJob<T>& job, const Executi
         case Query::kEvaluate: loaded.evaluate(); break;
         case Query::kPredict: loaded.predict(); break;
         case Query::kGradient: loaded.gradient(); break;
+        case Query::kEachLoss: loaded.each_loss(); break;
       }
     }
   });

@@ -12,7 +12,9 @@ namespace oe {
 
 constexpr int64_t kOperationsPerCopy = 32;  // moving a number, as so much arithmetic
 
-inline Slot moment_slot(int moment) { return moment == 0 ? Slot::kFirstMoment : Slot::kSecondMoment; }
+constexpr int64_t kVacant = -1;  // in place of a lane's run
+
+inline Slot moment_slot(int moment) { return static_cast<Slot>(1 + moment); }
 
 template <class T>
 class Stepper {
@@ -24,11 +26,16 @@ class Stepper {
         batch_size_(batch_size),
         dropout_seeds_(dropout_seeds),
         filled_slots_(dropout_seeds.data != nullptr ? static_cast<size_t>(batch_size) : 0),
-        group_(kernel.create(shape, worker)) {}
+        accumulates_(shape.accumulates),
+        tensor_groups_(count_groups(*shape.optimizer)),
+        group_(kernel.create(shape, worker)) {
+    runs_.fill(kVacant);
+    for (int lane = 0; lane < lanes_; ++lane) set_idle(lane);
+  }
 
   [[nodiscard]] Group<T>& group() const { return *group_; }
-  [[nodiscard]] int64_t first_run() const { return first_run_; }
-  [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] int64_t run(int lane) const { return runs_[lane]; }
+  [[nodiscard]] int size() const { return size_; }  // every lane from here on is vacant
   [[nodiscard]] int alive() const { return alive_; }
 
   [[nodiscard]] Tally& tally(int lane) {
@@ -36,29 +43,69 @@ class Stepper {
     return tallies_[lane];
   }
 
-  // Takes on the runs from `first_run`, as many as there are lanes.
-  void load(const StateIn<T>& state, const Optimizer& optimizer, int64_t first_run, int64_t runs) {
-    first_run_ = first_run;
-    size_ = static_cast<int>(std::min<int64_t>(lanes_, runs - first_run));
-    alive_ = 0;
-    block_ = {};
-    is_steady_ = false;
-    unsettled_steps_ = 0;
-    for (int lane = 0; lane < lanes_; ++lane) group_->set_update(lane, idle_update<T>());
-    for (int lane = 0; lane < size_; ++lane) {
-      tallies_[lane] = starting_tally(state.steps_taken, state.diverged_at, first_run + lane);
-      examples_[lane] = 0;
+  // Puts runs into vacant lanes. The lanes for which `arrivals` has kVacant stay as they are.
+  void load(const StateIn<T>& state, const Optimizer& optimizer, const std::array<int64_t, kMaxLanes>& arrivals) {
+    const bool was_empty = size_ == 0;
+    refresh();
+    for (int lane = 0; lane < lanes_; ++lane) {
+      if (arrivals[lane] == kVacant) continue;
+      runs_[lane] = arrivals[lane];
+      size_ = std::max(size_, lane + 1);
+      tallies_[lane] = starting_tally(state.steps_taken, state.diverged_at, runs_[lane]);
       alive_ += tallies_[lane].diverged_at < 0 ? 1 : 0;
+      group_->restrain(lane, optimizer, runs_[lane]);
     }
-    group_->load(Slot::kWeights,
-                 by_lane(size_, [&](int lane) { return row_of(state.weights, first_run + lane); }).data());
+    const auto load_rows = [&](Slot slot, auto row) {
+      const auto row_of_lane = [&](int lane) { return arrivals[lane] != kVacant ? row(arrivals[lane]) : nullptr; };
+      group_->load(slot, by_lane(lanes_, row_of_lane).data());
+    };
+    load_rows(Slot::kWeights, [&](int64_t run) { return row_of(state.weights, run); });
+    if (!was_empty) zeros_.resize(static_cast<size_t>(net_.params));
     for (int moment = 0; moment < moments_of(optimizer.rule); ++moment) {
-      const auto given = [&](int lane) {
-        const bool is_kept = state.moments[moment].data != nullptr && keeps_first_moment(optimizer, first_run + lane);
-        return is_kept ? row_of(state.moments[moment], first_run + lane) : nullptr;
-      };
-      group_->clear(moment_slot(moment));
-      group_->load(moment_slot(moment), by_lane(size_, given).data());
+      if (was_empty) group_->clear(moment_slot(moment));
+      load_rows(moment_slot(moment), [&](int64_t run) -> const T* {
+        if (state.moments[moment].data != nullptr && keeps_first_moment(optimizer, run))
+          return row_of(state.moments[moment], run);
+        return was_empty ? nullptr : zeros_.data();
+      });
+    }
+  }
+
+  // For weights that turn out not to be finite after the last step.
+  void mark_diverged(int lane) {
+    if (tally(lane).diverged_at >= 0) return;
+    tallies_[lane].diverged_at = tallies_[lane].steps_taken;
+    --alive_;
+  }
+
+  void vacate(int lane) {
+    refresh();
+    alive_ -= tallies_[lane].diverged_at < 0 ? 1 : 0;
+    runs_[lane] = kVacant;
+    block_.error_scale[lane] = 0;
+    set_idle(lane);
+    while (size_ > 0 && runs_[size_ - 1] == kVacant) --size_;
+  }
+
+  void set_optimizer(const Optimizer& optimizer) {
+    refresh();
+    for (int lane = 0; lane < size_; ++lane) group_->restrain(lane, optimizer, runs_[lane]);
+  }
+
+  // For the runs that it holds now.
+  void set_objective(const Objective<T>& objective) {
+    const bool is_weighted = objective.example_weights.data != nullptr;
+    if (!is_weighted && block_.example_weights[0] == nullptr && objective.label_smoothing.data == nullptr) {
+      block_.is_smoothed = false;
+      return;
+    }
+    block_.is_smoothed = objective.label_smoothing.data != nullptr;
+    for (int lane = 0; lane < lanes_; ++lane) {
+      const int64_t run = std::max<int64_t>(runs_[lane], 0);
+      block_.example_weights[lane] = is_weighted ? row_of(objective.example_weights, run) : nullptr;
+      const Smoothing<T> smoothing = smoothing_by<T>(value_or(objective.label_smoothing, run, 0.0), net_);
+      block_.kept[lane] = smoothing.kept;
+      block_.spread[lane] = smoothing.spread;
     }
   }
 
@@ -89,7 +136,7 @@ class Stepper {
     refresh();
   }
 
-  // One step for each run. Lane l has its slots at slots + l * lane_stride, and lanes beyond size() have example 0 in
+  // One step for each run. Lane l has its slots at slots + l * lane_stride, and vacant lanes have example 0 in
   // theirs. `is_full` promises that no slot is empty.
   OE_INLINE void step(const Optimizer& optimizer, const Data<T>& data, int64_t* slots, int64_t lane_stride,
                       bool is_full) {
@@ -97,12 +144,12 @@ class Stepper {
     if (!is_steady_ || !is_full) {
       find_examples(optimizer, data, slots);
       if (most_ == 0) return;
-    } else if (varies_by_step(optimizer)) {
+    } else if (varies_by_step_) {
       for (int lane = 0; lane < size_; ++lane) set_update(optimizer, lane);
     }
     Totals totals;
     std::ranges::fill(totals.loss, 0.0);
-    if (most_ <= net_.block_examples) {
+    if (!accumulates_) {
       point_at(slots, 0);
       group_->step(data, block_, totals);
     } else {
@@ -140,7 +187,12 @@ class Stepper {
     is_steady_ = data.position_stride == 0 && filled_slots_.empty();
     most_ = 0;
     if (!filled_slots_.empty()) prepare_masks(slots, data.count);
+    varies_by_step_ = varies_by_step(optimizer);
     for (int lane = 0; lane < size_; ++lane) {
+      if (runs_[lane] == kVacant) {
+        examples_[lane] = 0;
+        continue;
+      }
       const bool is_alive = tallies_[lane].diverged_at < 0;
       int64_t* own = slots + lane * block_.lane_stride;
       const int64_t filled = is_alive ? compact_step(own, batch_size_, data.count) : 0;
@@ -150,7 +202,7 @@ class Stepper {
       examples_[lane] = count;
       scored_[lane] = scored;
       if (has_changed && count != 0) block_.error_scale[lane] = error_scale<T>(net_, scored);
-      if (has_changed || varies_by_step(optimizer)) set_update(optimizer, lane);
+      if (has_changed || varies_by_step_) set_update(optimizer, lane);
       is_steady_ = is_steady_ && count == batch_size_;
       most_ = std::max(most_, count);
     }
@@ -163,13 +215,26 @@ class Stepper {
     for (int64_t slot = 0; slot < batch_size_; ++slot) {
       if (slots[slot] >= 0 && slots[slot] < examples) filled_slots_[filled++] = slot;
     }
-    block_.masks = {value_of(dropout_seeds_, first_run_), tallies_[0].steps_taken, nullptr};
+    block_.masks = {value_of(dropout_seeds_, runs_[0]), tallies_[0].steps_taken, nullptr};
+  }
+
+  void set_idle(int lane) {
+    for (int index = 0; index < tensor_groups_; ++index) group_->set_update(lane, index, idle_update<T>());
   }
 
   void set_update(const Optimizer& optimizer, int lane) {
-    if (examples_[lane] == 0) return group_->set_update(lane, idle_update<T>());
+    if (examples_[lane] == 0) return set_idle(lane);
+    const int64_t run = runs_[lane];
     const int64_t steps_taken = tallies_[lane].steps_taken + unsettled_steps_;
-    group_->set_update(lane, update_for<T>(optimizer, first_run_ + lane, steps_taken, corrections_));
+    const double scheduled = schedule_factor(optimizer.schedule, run, steps_taken);
+    for (int index = 0; index < tensor_groups_; ++index) {
+      const TensorGroup tensors = group_at(optimizer, index);
+      const double factor = scheduled * value_or(tensors.lr_scale, run, 1.0);
+      group_->set_update(lane, index,
+                         is_frozen(tensors, run)
+                             ? idle_update<T>()
+                             : update_for<T>({optimizer, tensors, run, steps_taken, factor, corrections_}));
+    }
   }
 
   // A lane without a run keeps pace with the fullest, which spares the kernel the handling of gaps.
@@ -179,7 +244,7 @@ class Stepper {
     };
     block_.fewest = block_.most = in_block(most_);
     for (int lane = 0; lane < lanes_; ++lane) {
-      block_.count[lane] = lane < size_ ? in_block(examples_[lane]) : block_.most;
+      block_.count[lane] = runs_[lane] != kVacant ? in_block(examples_[lane]) : block_.most;
       block_.fewest = std::min(block_.fewest, block_.count[lane]);
     }
   }
@@ -229,8 +294,12 @@ class Stepper {
   int64_t batch_size_;
   PerRun<uint64_t> dropout_seeds_;
   std::vector<int64_t> filled_slots_;  // the places of the last step's examples; empty without dropout
+  bool accumulates_;
+  int tensor_groups_;
   std::unique_ptr<Group<T>> group_;
-  int64_t first_run_ = 0;
+  std::vector<T> zeros_;  // the moments of a fresh run that joins others
+  std::array<int64_t, kMaxLanes> runs_{};
+  bool varies_by_step_ = false;
   int size_ = 0;
   int alive_ = 0;
   bool is_steady_ = false;  // every run took a full last step, so the next full one needs no new counts

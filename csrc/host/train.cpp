@@ -1,201 +1,295 @@
-// The training loop on the host: a worker takes one group of runs through all its steps, then the next group.
+// The training loop on the host. A worker holds a run in each lane of its kernel, and when one ends gives the lane to
+// the next.
+#include <bit>
 #include <mutex>
 #include <vector>
 
+#include "host/order_window.h"
 #include "host/stepper.h"
 
 namespace oe {
 namespace {
 
-// Each lane's order for a stretch of steps.
-class OrderWindow {
- public:
-  OrderWindow(int lanes, int64_t batch_size, int64_t steps)
-      : batch_size_(batch_size),
-        capacity_(std::max<int64_t>(1, std::min(kSlots / batch_size, steps))),
-        lane_stride_((capacity_ * batch_size_ + kSlotsPerLine) | kSlotsPerLine),
-        slots_(static_cast<size_t>(lanes * lane_stride_ + kBlockExamples)),  // and room for Block::upcoming
-        is_full_(static_cast<size_t>(capacity_)) {}
+using LaneSet = unsigned;  // a bit for each
 
-  [[nodiscard]] int64_t end() const { return end_; }
-  [[nodiscard]] int64_t lane_stride() const { return lane_stride_; }
-  [[nodiscard]] int64_t* slots_at(int64_t step) { return slots_.data() + (step - begin_) * batch_size_; }
-  [[nodiscard]] bool is_full_at(int64_t step) const { return is_full_[static_cast<size_t>(step - begin_)] != 0; }
-
-  void restart(int64_t step, int size) {
-    begin_ = end_ = step;
-    std::fill(slots_.begin() + size * lane_stride_, slots_.end(), 0);
-  }
-
-  // Moves on to the next stretch; expand(lane, first slot, count, out) supplies it.
-  template <class Expand>
-  void slide(int64_t stop, int size, int64_t examples, Expand expand) {
-    begin_ = end_;
-    end_ = std::min(begin_ + capacity_, stop);
-    const int64_t count = (end_ - begin_) * batch_size_;
-    std::ranges::fill(is_full_, 1);
-    for (int lane = 0; lane < size; ++lane) {
-      int64_t* slots = slots_.data() + lane * lane_stride_;
-      expand(lane, begin_ * batch_size_, count, slots);
-      if (are_examples(slots, count, examples)) continue;
-      for (int64_t step = 0; step < end_ - begin_; ++step) {
-        if (!are_examples(slots + step * batch_size_, batch_size_, examples)) is_full_[static_cast<size_t>(step)] = 0;
-      }
-    }
-  }
-
- private:
-  static constexpr int64_t kSlots = 1024;
-  static constexpr int64_t kSlotsPerLine = 8;  // lanes an odd number of lines apart use different sets of the cache
-
-  static bool are_examples(const int64_t* slots, int64_t count, int64_t examples) {
-    uint64_t signs = 0;
-    for (int64_t k = 0; k < count; ++k) {
-      const auto slot = static_cast<uint64_t>(slots[k]);
-      signs |= slot | (static_cast<uint64_t>(examples - 1) - slot);
-    }
-    return signs >> 63 == 0;
-  }
-
-  int64_t batch_size_;
-  int64_t capacity_;
-  int64_t lane_stride_;
-  std::vector<int64_t> slots_;
-  std::vector<char> is_full_;
-  int64_t begin_ = 0;
-  int64_t end_ = 0;
-};
+template <class Body>
+OE_INLINE void for_each_lane(LaneSet lanes, Body body) {
+  for (; lanes != 0; lanes &= lanes - 1) body(std::countr_zero(lanes));
+}
 
 template <class T>
 class Trainer {
  public:
   Trainer(const TrainJob<T>& job, const GroupShape& shape, const Kernel<T>& kernel, Worker& worker, Phases& phases)
       : job_(job),
+        params_(job.net.params),
         kernel_(kernel),
         worker_(worker),
         phases_(phases),
         runs_(shape, kernel, job.orders.batch_size, job.dropout_seeds, worker),
         window_(kernel.lanes, job.orders.batch_size, job.stop_step - job.start_step),
-        capacity_(shape.capacity) {}
+        capacity_(shape.capacity),
+        keeps_best_(job.stopping.patience.data != nullptr || job.out.best_weights != nullptr) {}
 
   [[nodiscard]] double examples() const { return examples_; }
 
-  void train(int64_t first_run) {
-    phases_.enter(Phase::kPacking, std::min<int64_t>(kernel_.lanes, job_.runs - first_run));
-    runs_.load(job_.in, job_.optimizer, first_run, job_.runs);
-    spend_on_copies(job_.net.params);
-    window_.restart(job_.start_step, runs_.size());
-    int64_t record = 0;
-    int64_t snapshot = 0;
-    for (int64_t step = job_.start_step;;) {
-      if (step_at(job_.records, record) == step) write_record(record++);
-      if (step_at(job_.snapshots, snapshot) == step) write_snapshot(snapshot++);
-      if (step == job_.stop_step) break;
-      const int64_t pause =
-          std::min({step_at(job_.records, record), step_at(job_.snapshots, snapshot), job_.stop_step});
-      advance(step, pause);
-      step = pause;
+  void train() {
+    for (bool are_in_step = true;;) {
+      // Scoring costs the same for one lane as for all, so runs join only where their records will fall together.
+      while (are_in_step && take_on_runs()) pause();  // which may end them at once
+      if (occupied_ == 0) return;
+      advance();
+      are_in_step = pause();
     }
-    write_state();
   }
 
  private:
-  void spend_on_copies(int64_t each_run) { worker_.spend(kOperationsPerCopy * each_run * runs_.size()); }
+  // Where a lane's run has got to.
+  struct Course {
+    int64_t step;
+    int64_t record;  // the next one
+    int64_t snapshot;
+    oe_watch watch;
+    bool returns_to_best;
+  };
 
-  // Takes the steps [step, stop), or stops early when every run has diverged.
-  void advance(int64_t step, int64_t stop) {
-    phases_.enter(Phase::kTraining, runs_.size());
-    for (; step < stop && runs_.alive() > 0; ++step) {
-      if (step == window_.end()) slide_window();
-      runs_.step(job_.optimizer, job_.data, window_.slots_at(step), window_.lane_stride(), window_.is_full_at(step));
-      worker_.advance(1);
+  template <class Test>
+  [[nodiscard]] LaneSet lanes_where(LaneSet among, Test test) const {
+    LaneSet lanes = 0;
+    for_each_lane(among, [&](int lane) { lanes |= test(lane) ? 1U << lane : 0; });
+    return lanes;
+  }
+
+  void spend_on_copies(int64_t each_run, LaneSet lanes) {
+    worker_.spend(kOperationsPerCopy * each_run * std::popcount(lanes));
+  }
+
+  int64_t next_run() {
+    if (int64_t task = 0; next_run_ == claimed_end_ && worker_.next_task(task)) {
+      next_run_ = task * kernel_.lanes;
+      claimed_end_ = std::min(next_run_ + kernel_.lanes, job_.runs);
     }
-    worker_.advance(static_cast<double>(stop - step));
+    return next_run_ < claimed_end_ ? next_run_++ : kVacant;
   }
 
-  void slide_window() {
-    window_.slide(job_.stop_step, runs_.size(), job_.data.count,
-                  [&](int lane, int64_t first, int64_t count, int64_t* out) {
-                    kernel_.expand(job_.orders, runs_.first_run() + lane, first, count, out);
-                    worker_.spend(kOperationsPerCopy * count);
-                  });
+  bool take_on_runs() {
+    std::array<int64_t, kMaxLanes> arrivals{};
+    LaneSet lanes = 0;
+    for (int lane = 0; lane < kernel_.lanes; ++lane) {
+      arrivals[lane] = (occupied_ >> lane & 1) == 0 && has_runs_left_ ? next_run() : kVacant;
+      has_runs_left_ = has_runs_left_ && ((occupied_ >> lane & 1) != 0 || arrivals[lane] != kVacant);
+      lanes |= arrivals[lane] != kVacant ? 1U << lane : 0;
+    }
+    if (lanes == 0) return false;
+    phases_.enter(Phase::kPacking, std::popcount(lanes));
+    runs_.load(job_.in, job_.optimizer, arrivals);
+    runs_.set_objective(job_.objective);
+    occupied_ |= lanes;
+    window_.discard();
+    for_each_lane(lanes, [&](int lane) {
+      const int64_t run = arrivals[lane];
+      courses_[lane] = {job_.start_step, 0, 0, value_or(job_.watch, run, fresh_watch()), false};
+      if (!keeps_best_) return;
+      const PerRun<T> best = job_.best_weights.data != nullptr ? job_.best_weights : job_.in.weights;
+      std::copy_n(row_of(best, run), params_, best_row(lane));
+      canonicalize(best_row(lane), params_);
+    });
+    spend_on_copies(params_, lanes);
+    return true;
   }
 
-  void write_record(int64_t record) {
+  // Takes steps until some run has a record or a snapshot to make, or has come to its end.
+  void advance() {
+    int64_t steps = INT64_MAX;
+    for_each_lane(occupied_, [&](int lane) {
+      const Course& course = courses_[lane];
+      const int64_t next =
+          std::min({step_at(job_.records, course.record), step_at(job_.snapshots, course.snapshot), job_.stop_step});
+      steps = std::min(steps, next - course.step);
+    });
+    const int runs = std::popcount(occupied_);
+    phases_.enter(Phase::kTraining, runs);
+    int64_t taken = 0;
+    for (; taken < steps && runs_.alive() > 0; ++taken, window_.move_on()) {
+      if (window_.is_spent()) fill_window(taken);
+      runs_.step(job_.optimizer, job_.data, window_.slots(), window_.lane_stride(), window_.is_full());
+      worker_.advance(runs);
+    }
+    worker_.advance(static_cast<double>(steps - taken) * runs);
+    for_each_lane(occupied_, [&](int lane) { courses_[lane].step += steps; });
+  }
+
+  // From so many steps beyond each run's course.
+  void fill_window(int64_t ahead) {
+    int64_t furthest = 0;
+    for_each_lane(occupied_, [&](int lane) { furthest = std::max(furthest, courses_[lane].step); });
+    window_.begin(job_.stop_step - furthest - ahead);
+    for_each_lane(unswept_ & ~occupied_, [&](int lane) { window_.vacate(lane); });
+    unswept_ = occupied_;
+    for_each_lane(occupied_, [&](int lane) {
+      window_.fill(lane, job_.data.count, [&](int64_t count, int64_t* out) {
+        kernel_.expand(job_.orders, runs_.run(lane), (courses_[lane].step + ahead) * job_.orders.batch_size, count,
+                       out);
+        worker_.spend(kOperationsPerCopy * count);
+      });
+    });
+  }
+
+  // Does what is due between steps. True if every run that goes on has just made a record.
+  bool pause() {
+    const auto is_due = [&](StepList list, int64_t Course::* next) {
+      return [this, list, next](int lane) { return step_at(list, courses_[lane].*next) == courses_[lane].step; };
+    };
+    const LaneSet recording = lanes_where(occupied_, is_due(job_.records, &Course::record));
+    if (recording != 0) write_records(recording);
+    const LaneSet ending = lanes_where(occupied_, [&](int lane) {
+      const Course& course = courses_[lane];
+      return course.step == job_.stop_step || course.watch.stopped_at >= 0 || runs_.tally(lane).diverged_at >= 0;
+    });
+    if (ending != 0) finish(ending);
+    write_rows(Slot::kWeights, lanes_where(occupied_, is_due(job_.snapshots, &Course::snapshot)),
+               [&](int lane) { return snapshot_row(lane, courses_[lane].snapshot++); });
+    return (occupied_ & ~recording) == 0;
+  }
+
+  void write_records(LaneSet lanes) {
     const auto& out = job_.out;
-    Totals scores{};
-    if (job_.held_out != nullptr && runs_.alive() > 0) {
-      phases_.enter(Phase::kEvaluation, runs_.size());
-      for_each_block(job_.net, *job_.held_out, capacity_, [&](const Block<T>& block, int64_t) {
-        runs_.group().score(*job_.held_out, block, out.held_out_accuracy != nullptr, scores);
+    const auto cell = [&](int lane) { return runs_.run(lane) * job_.records.count + courses_[lane].record; };
+    double watched[kMaxLanes] = {};
+    for_each_lane(lanes, [&](int lane) {
+      watched[lane] = close_interval(runs_.tally(lane), job_.net);
+      if (out.loss != nullptr) out.loss[cell(lane)] = watched[lane];
+    });
+    for (int set = 0; set < job_.held_out.count; ++set) {
+      const Data<T>& data = job_.held_out[set];
+      Totals scores = score(data);
+      for_each_lane(lanes, [&](int lane) {
+        if (runs_.tally(lane).diverged_at >= 0) scores.loss[lane] = canonical_nan<double>();
+        const int64_t place = cell(lane) * job_.held_out.count + set;
+        const double loss = mean_loss(job_.net, scores.loss[lane], data.scored);
+        if (set == 0) watched[lane] = loss;
+        if (out.held_out_loss != nullptr) out.held_out_loss[place] = loss;
+        if (out.held_out_accuracy == nullptr) return;
+        out.held_out_accuracy[place] = mean_accuracy(job_.net, scores.right[lane], scores.loss[lane], data.scored);
       });
     }
-    for (int lane = 0; lane < runs_.size(); ++lane) {
-      Tally& tally = runs_.tally(lane);
-      const int64_t cell = (runs_.first_run() + lane) * job_.records.count + record;
-      if (tally.diverged_at >= 0) scores.loss[lane] = canonical_nan<double>();
-      if (out.loss != nullptr) out.loss[cell] = close_interval(tally, job_.net);
-      if (job_.held_out == nullptr) continue;
-      const int64_t count = job_.held_out->scored;
-      if (out.held_out_loss != nullptr) out.held_out_loss[cell] = mean_loss(job_.net, scores.loss[lane], count);
-      if (out.held_out_accuracy == nullptr) continue;
-      out.held_out_accuracy[cell] = mean_accuracy(job_.net, scores.right[lane], scores.loss[lane], count);
-    }
-    spend_on_copies(1);
+    const LaneSet at_best = lanes_where(lanes, [&](int lane) {
+      Course& course = courses_[lane];
+      if (course.record++ >= job_.stopping.judged_records || runs_.tally(lane).diverged_at >= 0) return false;
+      const Verdict verdict = judge(job_.stopping, runs_.run(lane), course.step, watched[lane], course.watch);
+      course.returns_to_best = verdict == Verdict::kStopAtBest;
+      return verdict == Verdict::kNewBest;
+    });
+    write_rows(Slot::kWeights, at_best, [&](int lane) { return best_row(lane); });
+    spend_on_copies(1, lanes);
   }
 
-  // Lane l gets the row at first + l * stride.
-  unsigned write_rows(Slot slot, T* first, int64_t stride) {
-    phases_.enter(Phase::kCopies, runs_.size());
-    spend_on_copies(job_.net.params);
-    return runs_.write(slot, by_lane(runs_.size(), [&](int lane) { return first + lane * stride; }));
+  Totals score(const Data<T>& data) {
+    Totals scores{};
+    if (runs_.alive() == 0) return scores;
+    phases_.enter(Phase::kEvaluation, std::popcount(occupied_));
+    for_each_block(job_.net, data, capacity_, [&](const Block<T>& block, int64_t) {
+      runs_.group().score(data, block, job_.out.held_out_accuracy != nullptr, scores);
+    });
+    return scores;
   }
 
-  void write_snapshot(int64_t snapshot) {
-    if (job_.out.snapshots == nullptr) return;
-    const int64_t stride = job_.snapshots.count * job_.net.params;
-    write_rows(Slot::kWeights, job_.out.snapshots + runs_.first_run() * stride + snapshot * job_.net.params, stride);
+  // A row of an output or, if the caller wants none, of a spare.
+  T* row_in(T* output, std::vector<T>& spare, int lane) {
+    if (output != nullptr) return output + runs_.run(lane) * params_;
+    spare.resize(static_cast<size_t>(params_ * kernel_.lanes));
+    return spare.data() + lane * params_;
   }
 
-  void write_state() {
+  T* best_row(int lane) { return row_in(job_.out.best_weights, spare_best_, lane); }
+
+  [[nodiscard]] T* snapshot_row(int lane, int64_t snapshot) const {
+    if (job_.out.snapshots == nullptr) return nullptr;
+    return job_.out.snapshots + (runs_.run(lane) * job_.snapshots.count + snapshot) * params_;
+  }
+
+  // Returns the lanes whose rows are finite.
+  template <class Row>
+  LaneSet write_rows(Slot slot, LaneSet lanes, Row row) {
+    std::array<T*, kMaxLanes> rows{};
+    lanes = lanes_where(lanes, [&](int lane) { return (rows[lane] = row(lane)) != nullptr; });
+    if (lanes == 0) return 0;
+    phases_.enter(Phase::kCopies, std::popcount(lanes));
+    spend_on_copies(params_, lanes);
+    return runs_.write(slot, rows);
+  }
+
+  void finish(LaneSet lanes) {
     const auto& out = job_.out;
-    const int64_t params = job_.net.params;
-    const int64_t start = runs_.first_run() * params;
-    if (out.weights == nullptr) spare_weights_.resize(static_cast<size_t>(params * runs_.size()));
-    T* weights = out.weights != nullptr ? out.weights + start : spare_weights_.data();
-    const unsigned finite = write_rows(Slot::kWeights, weights, params);
-    for (int lane = 0; lane < runs_.size(); ++lane) {
-      const int64_t run = runs_.first_run() + lane;
-      Tally& tally = runs_.tally(lane);
-      if ((finite >> lane & 1) == 0 && tally.diverged_at < 0) tally.diverged_at = tally.steps_taken;
-      examples_ += static_cast<double>(tally.examples);
-      if (out.deltas != nullptr) write_deltas(run, weights + lane * params, tally.diverged_at >= 0);
-      if (out.steps_taken != nullptr) out.steps_taken[run] = tally.steps_taken;
-      if (out.diverged_at != nullptr) out.diverged_at[run] = tally.diverged_at;
-    }
+    const auto weights_row = [&](int lane) { return row_in(out.weights, spare_weights_, lane); };
+    const LaneSet returning = lanes_where(lanes, [&](int lane) { return courses_[lane].returns_to_best; });
+    const LaneSet finite = write_rows(Slot::kWeights, lanes & ~returning, weights_row) | returning;
+    for_each_lane(returning, [&](int lane) { std::copy_n(best_row(lane), params_, weights_row(lane)); });
+    for_each_lane(lanes & ~finite, [&](int lane) { runs_.mark_diverged(lane); });
     for (int moment = 0; moment < moments_of(job_.optimizer.rule); ++moment) {
-      if (out.moments[moment] != nullptr) write_rows(moment_slot(moment), out.moments[moment] + start, params);
+      if (out.moments[moment] == nullptr) continue;
+      write_rows(moment_slot(moment), lanes, [&](int lane) { return out.moments[moment] + runs_.run(lane) * params_; });
     }
+    for_each_lane(lanes, [&](int lane) {
+      write_ending(lane, weights_row(lane));
+      runs_.vacate(lane);
+    });
+    occupied_ &= ~lanes;
+    window_.discard();
+  }
+
+  // A run that ends early has NaN in its later records, and its last weights in its later snapshots.
+  void write_ending(int lane, const T* weights) {
+    const auto& out = job_.out;
+    const int64_t run = runs_.run(lane);
+    const Tally& tally = runs_.tally(lane);
+    const Course& course = courses_[lane];
+    const auto blank = [&](double* records, int64_t width) {
+      if (records == nullptr) return;
+      std::fill(records + (run * job_.records.count + course.record) * width,
+                records + (run + 1) * job_.records.count * width, canonical_nan<double>());
+    };
+    blank(out.loss, 1);
+    blank(out.held_out_loss, job_.held_out.count);
+    blank(out.held_out_accuracy, job_.held_out.count);
+    for (int64_t later = course.snapshot; later < job_.snapshots.count && out.snapshots != nullptr; ++later) {
+      std::copy_n(weights, params_, snapshot_row(lane, later));
+      spend_on_copies(params_, 1);
+    }
+    if (out.deltas != nullptr) write_deltas(run, weights, tally.diverged_at >= 0);
+    if (out.steps_taken != nullptr) out.steps_taken[run] = tally.steps_taken;
+    if (out.diverged_at != nullptr) out.diverged_at[run] = tally.diverged_at;
+    if (out.watch != nullptr) out.watch[run] = course.watch;
+    examples_ += static_cast<double>(tally.examples);
+    worker_.advance(static_cast<double>(job_.stop_step - course.step));
   }
 
   void write_deltas(int64_t run, const T* weights, bool has_diverged) const {
-    const int64_t params = job_.net.params;
-    T* deltas = job_.out.deltas + run * params;
+    T* deltas = job_.out.deltas + run * params_;
     if (has_diverged) {
-      std::fill_n(deltas, params, canonical_nan<T>());
+      std::fill_n(deltas, params_, canonical_nan<T>());
     } else {
-      std::transform(weights, weights + params, row_of(job_.in.weights, run), deltas, std::minus<>());
+      std::transform(weights, weights + params_, row_of(job_.in.weights, run), deltas, std::minus<>());
     }
   }
 
   const TrainJob<T>& job_;
+  int64_t params_;
   Kernel<T> kernel_;
   Worker& worker_;
   Phases& phases_;
   Stepper<T> runs_;
   OrderWindow window_;
   int capacity_;
+  bool keeps_best_;
+  LaneSet occupied_ = 0;
+  LaneSet unswept_ = 0;  // whose slots in the window a run has filled
+  Course courses_[kMaxLanes]{};
+  int64_t next_run_ = 0;
+  int64_t claimed_end_ = 0;
+  bool has_runs_left_ = true;
   std::vector<T> spare_weights_;
+  std::vector<T> spare_best_;
   double examples_ = 0;
 };
 
@@ -204,17 +298,18 @@ Trained run_training(const HostBackend& backend, const TrainJob<T>& job, const E
   constexpr int kHeldOutBlock = 24;
   const int64_t batch_size = job.orders.batch_size;
   const GroupShape shape =
-      shape_for_steps(job.net, job.optimizer.rule, batch_size, job.held_out != nullptr ? kHeldOutBlock : 1);
+      shape_for_steps(job.net, job.optimizer, batch_size, job.held_out.count != 0 ? kHeldOutBlock : 1);
   const auto steps = static_cast<double>(job.stop_step - job.start_step);
   double examples = steps * static_cast<double>(batch_size);
-  if (job.held_out != nullptr)
-    examples += static_cast<double>(job.held_out->count) / 3 * static_cast<double>(job.records.count);
+  for (const Data<T>& held_out : job.held_out)
+    examples += static_cast<double>(held_out.count) / 3 * static_cast<double>(job.records.count);
 
   const Demand demand{shape, job.runs, examples / shape.batch};
   Plan<T> plan{};
   backend.choose(demand, execution, plan);
-  const Workload workload =
+  Workload workload =
       plan_workload(demand, plan, execution.threads, steps, static_cast<double>(batch_size) * sizeof(int64_t));
+  workload.units = steps * static_cast<double>(job.runs);
   const int workers = worker_count(workload, execution.threads);
   Trained trained{plan.report, {}, 0};
   trained.report.threads = workers * plan.crew_size;
@@ -222,7 +317,7 @@ Trained run_training(const HostBackend& backend, const TrainJob<T>& job, const E
   run_workers(workload, execution, [&](Worker& worker) {
     Phases phases(Phase::kPacking, 0);
     Trainer<T> trainer(job, demand.shape, plan.kernel, worker, phases);
-    for (int64_t task = 0; worker.next_task(task);) trainer.train(task * plan.kernel.lanes);
+    trainer.train();
     phases.leave();
     const std::lock_guard lock(mutex);
     trained.seconds.add(phases.seconds(), 1.0 / workers);

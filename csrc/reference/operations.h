@@ -46,6 +46,9 @@ class Pass {
 
   [[nodiscard]] int output_rows() const { return count(program_.values.count - 1); }
   [[nodiscard]] const int64_t* target_indices() const { return rows_.target_indices(); }
+  [[nodiscard]] int example_of(int output_row) const {
+    return rows_.places(program_.values.back().rows)[output_row].example;
+  }
   Matrix<T>& outputs() { return values_.back(); }
   Matrix<T>& output_errors() { return errors_.back(); }
 

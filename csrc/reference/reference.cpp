@@ -12,6 +12,7 @@
 #include "host/dual_machine.h"
 #include "host/host_backend.h"
 #include "reference/operations.h"
+#include "reference/update.h"
 
 namespace oe {
 namespace {
@@ -21,9 +22,10 @@ class ReferenceGroup final : public Group<T> {
  public:
   ReferenceGroup(const GroupShape& shape, Worker& worker)
       : net_(shape.net),
-        moments_(moments_of(shape.rule)),
-        slots_(4 * net_.params),
-        pass_(net_, shape.capacity, worker, at(Slot::kWeights), at(Slot::kGradient)) {}
+        slots_((2 + kMostMoments) * net_.params),
+        pass_(net_, shape.capacity, worker, at(Slot::kWeights), at(Slot::kGradient)),
+        mover_(net_, shape.rule, shape.optimizer != nullptr ? count_groups(*shape.optimizer) : 1, worker,
+               at(Slot::kWeights), at(Slot::kGradient)) {}
 
   void load(Slot slot, const T* const* flats) override {
     if (flats[0] != nullptr) std::copy_n(flats[0], net_.params, at(slot));
@@ -37,7 +39,9 @@ class ReferenceGroup final : public Group<T> {
 
   void set_loss(Loss loss) override { net_.loss = loss; }
 
-  void set_update(int /*lane*/, const Update<T>& update) override { update_ = update; }
+  void set_update(int /*lane*/, int group, const Update<T>& update) override { mover_.set_update(group, update); }
+
+  void restrain(int /*lane*/, const Optimizer& optimizer, int64_t run) override { mover_.restrain(optimizer, run); }
 
   void step(const Data<T>& data, const Block<T>& block, Totals& totals) override {
     accumulate(data, block, totals);
@@ -46,29 +50,18 @@ class ReferenceGroup final : public Group<T> {
 
   void accumulate(const Data<T>& data, const Block<T>& block, Totals& totals) override {
     pass_.forward(data, block.examples, block.most, block.masks);
-    take_loss(data, block.error_scale[0], totals);
+    take_loss(data, block, totals);
     pass_.backward();
   }
 
-  void apply_accumulated() override {
-    if (moments_ == 0) clear(Slot::kFirstMoment);  // nobody else resets a buffer that the rule doesn't have
-    T* gradient = at(Slot::kGradient);
-    for (int64_t p = 0; p < net_.params; ++p) {
-      if (moments_ == 2) {
-        apply_update<Rule::kAdamDecay>(update_, gradient[p], &slots_[p], net_.params);
-      } else {
-        apply_update<Rule::kMomentumFull>(update_, gradient[p], &slots_[p], net_.params);
-      }
-      gradient[p] = 0;
-    }
-  }
+  void apply_accumulated() override { mover_.move(); }
 
   void score(const Data<T>& data, const Block<T>& block, bool count_right, Totals& totals) override {
     pass_.forward(data, block.examples, block.most, {});
     for (int r = 0; r < pass_.output_rows() && count_right; ++r) {
       totals.right[0] += right_answers<T>(net_, pass_.outputs()[r], target(data, r));
     }
-    take_loss(data, 1, totals);
+    take_loss(data, block, totals);
   }
 
   void predict(const Data<T>& data, const Block<T>& block, T* const* outputs) override {
@@ -84,7 +77,7 @@ class ReferenceGroup final : public Group<T> {
   }
 
   // A weight in a product that is not finite spoils the loss by itself, but a row of a table may go unread.
-  void take_loss(const Data<T>& data, T scale, Totals& totals) {
+  void take_loss(const Data<T>& data, const Block<T>& block, Totals& totals) {
     for (const Tensor& tensor : net_.program->tensors) {
       const T* first = at(Slot::kWeights) + tensor.offset;
       if (tensor.in_product || std::all_of(first, first + int64_t{tensor.rows} * tensor.columns, is_finite<T>))
@@ -93,15 +86,21 @@ class ReferenceGroup final : public Group<T> {
     }
     pass_.output_errors() = pass_.outputs();
     for (int r = 0; r < pass_.output_rows(); ++r) {
-      totals.loss[0] += loss_and_errors(net_, pass_.output_errors()[r], target(data, r), scale);
+      const int example = pass_.example_of(r);
+      const T weight = block.example_weights[0] != nullptr ? block.example_weights[0][block.examples[example]] : 1;
+      const Smoothing<T> smoothed =
+          block.is_smoothed ? Smoothing<T>{block.kept[0], block.spread[0]} : Smoothing<T>{1, 0};
+      const auto wanted = [&, plain = target(data, r)](int output) { return smoothed(plain(output)); };
+      const T loss = weight * loss_and_errors(net_, pass_.output_errors()[r], wanted, block.error_scale[0] * weight);
+      totals.loss[0] += loss;
+      if (block.each_loss[0] != nullptr) block.each_loss[0][example] += loss;
     }
   }
 
   Network net_;
-  int moments_;
-  Update<T> update_{};
   std::vector<T> slots_;
   reference::Pass<T> pass_;
+  reference::Mover<T> mover_;
 };
 
 class ReferenceBackend final : public HostBackend {

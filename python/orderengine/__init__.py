@@ -7,7 +7,7 @@ final weights minus its first.
 import importlib
 from typing import TYPE_CHECKING
 
-from . import _native, nn, orders
+from . import _native, nn, orders, schedules
 from ._data import Dataset
 from ._ensemble import Ensemble
 from ._errors import BackendUnavailable
@@ -15,12 +15,14 @@ from ._gpu import GpuArray
 from ._info import info
 from ._layered import Network, Transformer
 from ._network import MLP
-from ._optimizers import SGD, Adam, AdamW, Optimizer
+from ._optimizer_base import Optimizer
+from ._optimizers import SGD, Adam, AdamW, Muon, RMSprop
 from ._queries import Evaluation, evaluate, gradient, hvp, predict
 from ._result import Result, Timings
 from ._state import ARITHMETIC_VERSION, State
 from ._torch import from_torch, to_torch
 from ._train import train
+from ._watch import Watch
 from ._weights_file import load_weights, save_weights
 from .orders import Orders
 
@@ -58,13 +60,16 @@ __all__ = [
     "Ensemble",
     "Evaluation",
     "GpuArray",
+    "Muon",
     "Network",
     "Optimizer",
     "Orders",
+    "RMSprop",
     "Result",
     "State",
     "Timings",
     "Transformer",
+    "Watch",
     "bracket",
     "commute",
     "evaluate",
@@ -78,6 +83,7 @@ __all__ = [
     "orders",
     "predict",
     "save_weights",
+    "schedules",
     "sweep",
     "to_torch",
     "train",

@@ -103,6 +103,13 @@ def numbers(value: Any, name: str, booleans: bool = True) -> Array:
     raise TypeError(f"{name} must hold real numbers, got {got}")
 
 
+def counts(value: Any, name: str) -> NDArray[np.int64]:
+    array = numbers(value, name)
+    if array.ndim != 1 or not np.can_cast(array.dtype, np.int64):
+        raise TypeError(f"{name} must be a vector of int64, got {array.dtype} of shape {array.shape}")
+    return np.require(array, np.int64, ["C", "A"])
+
+
 def _from_columns(frame: Any, name: str) -> Array:
     converted = np.empty(frame.shape[::-1], FLOAT64)
     for place, (label, column) in enumerate(frame.items()):

@@ -3,14 +3,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _columns, _convert, _native
 from ._columns import Columns
-from ._convert import Array
+from ._convert import Array, RunSelection
 from ._gpu import on_gpu
 
 
@@ -25,6 +25,8 @@ class Dataset:
             and -1 skips one. Such labels may be windows too.
 
     A data frame's column names are kept, and data sets that meet in one call are matched by them.
+
+    `data[selection]` is the data set of the examples that an integer, slice, list or mask picks.
 
     Arrays on a GPU are not copied, and must stay unchanged while the data set is in use.
     """
@@ -55,6 +57,23 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self._x)
+
+    def __getitem__(self, selection: RunSelection) -> Dataset:
+        if isinstance(selection, (tuple, str)) or selection is None:
+            raise TypeError(
+                f"examples are picked by one integer, slice, list or mask, got {_convert.describe(selection)}"
+            )
+        chosen = selection
+        if not isinstance(selection, slice):  # which keeps windows as they are
+            chosen = np.atleast_1d(np.arange(len(self))[_convert.as_index(selection, "the selection")])
+        part = Dataset(np.asarray(self._x)[chosen], np.asarray(self._y)[chosen])  # type: ignore[index]
+        part._names = self._names
+        return part
+
+    __iter__ = None  # or indexing would make it a sequence of data sets without end
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError("a Dataset is no array; pass its .x or .y")
 
     def __repr__(self) -> str:
         return f"Dataset(x: {self._x.dtype} {self._x.shape}, y: {self._y.dtype} {self._y.shape})"

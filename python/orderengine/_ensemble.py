@@ -9,10 +9,13 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _convert, _native
 from ._convert import Array, RunSelection, Seeds
+from ._data import Dataset
 from ._execution import Execution
 from ._gpu import GpuArray, on_gpu
 from ._network import AnyNetwork, dropout_seed_array, network_handle
-from ._optimizers import Optimizer, optimizer_handle
+from ._optimizer_base import Optimizer, optimizer_handle
+from ._per_run import PerRun, optional_vector, per_run, vector
+from ._queries import evaluate
 from ._state import State, starting_point
 
 
@@ -22,9 +25,12 @@ class Ensemble:
     Args:
         net: The network.
         init: `(P,)` or `(runs, P)` weights, or a state from `train` or another ensemble.
-        optimizer: `SGD`, `Adam` or `AdamW`. Assign a new one to `ensemble.optimizer` to change the rates.
+        optimizer: Assign another of its family to `ensemble.optimizer` to change any of its numbers, its frozen
+            tensors or its schedule, which needs its `steps`.
         batch_size: The most examples that a run brings to a step.
         runs: How many, if `init` and `optimizer` don't say.
+        label_smoothing, patience, stop_at_loss: As in `train`, and attributes that may change between steps. The last
+            two are for `record`.
         backend: `"auto"` takes a GPU only if `init` is on one or `device` is given.
 
     The other keywords are those of `train`.
@@ -39,6 +45,9 @@ class Ensemble:
         batch_size: int = 1,
         runs: int | None = None,
         dropout_seeds: Seeds | None = None,
+        label_smoothing: ArrayLike = 0,
+        patience: ArrayLike | None = None,
+        stop_at_loss: ArrayLike | None = None,
         dtype: DTypeLike = "float32",
         backend: str = "auto",
         threads: int | None = None,
@@ -59,6 +68,8 @@ class Ensemble:
                 dropout_seed_array(dropout_seeds),
                 execution,
             )
+        self._threads, self.label_smoothing = threads, label_smoothing
+        self.patience, self.stop_at_loss = patience, stop_at_loss
 
     def step(
         self,
@@ -67,6 +78,7 @@ class Ensemble:
         *,
         output_gradient: ArrayLike | None = None,
         mask: ArrayLike | None = None,
+        example_weights: ArrayLike | None = None,
         shared: bool = False,
     ) -> NDArray[np.float64]:
         """One update of every run, on its own batch or a shared one. A step that is refused changes nothing.
@@ -80,27 +92,46 @@ class Ensemble:
                 PyTorch's `outputs.backward(gradient)`, it is summed over the examples and not averaged.
             mask: `(runs,)` or `(runs, n)` booleans. Where it is False there is no example, and the arrays may hold
                 anything. A run with none sits the step out.
-            shared: All runs take one batch, so `x` and `y` have no runs axis. `output_gradient` and `mask` keep theirs.
+            example_weights: `(runs, n)` factors of each example's loss, as in `train`.
+            shared: All runs take one batch, so `x` and `y` have no runs axis. The other arrays keep theirs.
 
         Returns:
-            Each run's mean loss before the update: NaN if it sat out or has diverged, and 0 with `output_gradient`.
+            Each run's mean loss before the update: NaN if it sat out, has stopped or has diverged, and 0 with
+            `output_gradient`.
         """
         # Plain arrays need no look from Python, which would take longer than a small step.
         is_plain = shared is False and (output_gradient is None or not self._net._shape.outputs_sequence)
-        losses = self._handle.step(x, y, output_gradient, mask) if is_plain else None
-        return self._step_converted(x, y, output_gradient, mask, shared) if losses is None else losses
+        losses = self._handle.step(x, y, output_gradient, mask, example_weights, self._smoothing) if is_plain else None
+        return self._step_converted(x, y, output_gradient, mask, example_weights, shared) if losses is None else losses
 
-    def _step_converted(self, x: Any, y: Any, output_gradient: Any, mask: Any, shared: bool) -> NDArray[np.float64]:
+    def _step_converted(
+        self, x: Any, y: Any, output_gradient: Any, mask: Any, weights: Any, shared: bool
+    ) -> NDArray[np.float64]:
         x = _plain(x, "x")
-        given = (("y", y), ("output_gradient", output_gradient), ("mask", mask))
-        y, output_gradient, mask = (None if value is None else _plain(value, name) for name, value in given)
+        given = (("y", y), ("output_gradient", output_gradient), ("mask", mask), ("example_weights", weights))
+        y, output_gradient, mask, weights = (None if value is None else _plain(value, name) for name, value in given)
         if _convert.flag(shared, "shared"):
             x, y = _for_each_run(x, y, len(self))
         shape = self._net._shape
         if shape.outputs_sequence and np.shape(output_gradient) == (*x.shape, shape.outputs):
             output_gradient = output_gradient.reshape(*x.shape[:-1], -1)  # one row an example
-        losses = self._handle.step(x, y, output_gradient, mask)
+        losses = self._handle.step(x, y, output_gradient, mask, weights, self._smoothing)
         assert losses is not None
+        return losses
+
+    def record(self, held_out: Dataset | ArrayLike) -> NDArray[np.float64]:
+        """One record of early stopping, by each run's loss on a data set, or by `(runs,)` losses of your own.
+
+        A run that stops sits out every step until it is reset or overwritten. Returns the losses.
+        """
+        limits = optional_vector(self.patience, "patience"), optional_vector(self.stop_at_loss, "stop_at_loss")
+        if all(limit is None for limit in limits):
+            raise ValueError("record judges the runs, so the ensemble needs patience or stop_at_loss")
+        if isinstance(held_out, Dataset):
+            losses = evaluate(self._net, self.weights, held_out, threads=self._threads, progress=False).loss
+        elif (losses := vector(per_run(held_out, "held_out"))).shape != (len(self),):
+            raise ValueError(f"held_out has {len(losses)} losses, but the ensemble has {len(self)} runs")
+        self._handle.record(losses, *limits)
         return losses
 
     def predict(self, x: ArrayLike, *, keep_on_gpu: bool = False) -> Array:
@@ -145,6 +176,20 @@ class Ensemble:
     def state(self) -> State:
         """A copy, which can be saved or passed to `train` as `init`."""
         return State._from_parts(self._handle.state())
+
+    @property
+    def stopped_at(self) -> NDArray[np.int64]:
+        """`(runs,)`: the steps that a run had taken at the `record` that stopped it, or -1."""
+        return np.full(len(self), -1) if (watch := self.state.watch) is None else watch.stopped_at
+
+    @property
+    def label_smoothing(self) -> PerRun:
+        return self._label_smoothing
+
+    @label_smoothing.setter
+    def label_smoothing(self, shares: ArrayLike) -> None:
+        self._label_smoothing = per_run(shares, "label_smoothing")
+        self._smoothing = vector(self._label_smoothing) if np.any(self._label_smoothing) else None
 
     @property
     def optimizer(self) -> Optimizer:

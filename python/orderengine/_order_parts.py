@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from . import _convert
 from ._convert import Array
 
+PER_RUN = ("indices", "sequence", "seeds", "left_out", "left_out_ranks", "rank_seeds")
+
 
 class Kind(IntEnum):
     ARRAY = 0
@@ -37,10 +39,13 @@ class Part(NamedTuple):
     shuffle: Shuffle = Shuffle.NONE
     draws: int = 0
     seeds: Array | None = None
+    left_out: Array | None = None
+    left_out_ranks: Array | None = None
+    rank_seeds: Array | None = None
 
     def select(self, runs: Array) -> Part:
         """This part for the given runs. What all runs share stays shared."""
-        per_run: dict[str, Any] = {"indices": self.indices, "sequence": self.sequence, "seeds": self.seeds}
+        per_run: dict[str, Any] = {name: getattr(self, name) for name in PER_RUN}
         chosen = {name: rows[runs] for name, rows in per_run.items() if rows is not None and len(rows) > 1}
         if self.sequence is not None and self.padded_as is None:  # so that no run's step numbers shift
             rows = np.sort(self.sequence)
@@ -57,7 +62,8 @@ class Part(NamedTuple):
         if self.kind is Kind.ALTERNATING:
             what += f" alternating every {self.block_length}"
         how = ("in sequence", "shuffled", "shuffled once", "with replacement")[self.shuffle]
-        return f"{what} {how}, " + (f"{self.draws} draws" if self.draws else f"epochs={self.epochs}")
+        less = "" if self.left_out is None and self.left_out_ranks is None else ", some left out"
+        return f"{what} {how}, " + (f"{self.draws} draws" if self.draws else f"epochs={self.epochs}") + less
 
 
 def index_matrix(value: ArrayLike, name: str, columns: str) -> Array:

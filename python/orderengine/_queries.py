@@ -24,7 +24,10 @@ from ._network import AnyNetwork, network_handle
 
 @dataclass(eq=False)
 class Evaluation:
-    """The mean `loss` and `accuracy` of each run. Accuracy is None for regression, and NaN for a diverged run."""
+    """The mean `loss` and `accuracy` of each run. Accuracy is None for regression, and NaN for a diverged run.
+
+    With `each=True`, `loss` is `(runs, n)`, and there is no accuracy.
+    """
 
     loss: NDArray[np.float64]
     accuracy: NDArray[np.float64] | None
@@ -35,6 +38,7 @@ def evaluate(
     weights: ArrayLike,
     data: Dataset,
     *,
+    each: bool = False,
     dtype: DTypeLike | None = None,
     backend: str = "auto",
     threads: int | None = None,
@@ -44,9 +48,18 @@ def evaluate(
     precision: str = "ieee",
     kernel: str = "auto",
 ) -> Evaluation:
-    """The mean loss and accuracy of each run's weights on all of `data`."""
+    """The mean loss and accuracy of each run's weights on all of `data`.
+
+    With `each`, every example's own loss: the mean over its scored positions, or NaN if it has none. CPU only.
+    """
     network, rows, handle = network_handle(net), _rows(weights, dtype), data_handle(data)
     call = Execution("evaluating", backend, kernel, threads, progress, device, stream)
+    if _convert.flag(each, "each"):
+        if backend == "triton":
+            raise ValueError("the triton back end doesn't give each example's loss; use backend 'cpu'")
+        _triton.refuse_its_options(backend, precision)
+        with call as execution:
+            return Evaluation(_native.evaluate_each(network, rows, handle, len(data), execution), None)
     if backend == "triton":
         loss, accuracy = _on_triton("evaluate", call, precision, False, net, rows, handle, data.x, data.y)
         return Evaluation(loss, accuracy if _native.check_query(network, rows, handle, True) else None)

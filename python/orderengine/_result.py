@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,14 +48,16 @@ class Result:
         state: What `train` needs to carry on.
         deltas: `(runs, P)`: the final weights minus this call's starting weights.
         loss: `(runs, records)`: the mean loss of the examples read in each interval, each before its update. NaN
-            for an interval with no examples, and from a run's divergence on.
+            for an interval with no examples, from a run's divergence on, and after it has stopped.
         steps: `(records,)`: the step of the order at which each interval ends.
-        held_out_loss: `(runs, records)` at the end of each interval, or None without `held_out`.
-        held_out_accuracy: Likewise; None for regression too.
+        held_out_loss: `(runs, records)` at the end of each interval, or None without `held_out`. A dictionary of
+            data sets adds a last axis, in its order.
+        held_out_accuracy: Likewise; None for regression too, or NaN for such a set among others.
         snapshots: `(runs, snapshots, P)` weights, or None.
         snapshot_steps: `(snapshots,)`: how far into the order each snapshot was taken.
         backend, isa, kernel, threads, device: What ran. None of them changes a bit of the result.
         timings: Where the time went, and the GFLOP/s.
+        held_out_names: The keys of that dictionary, or None.
     """
 
     state: State
@@ -71,6 +74,7 @@ class Result:
     threads: int
     device: int | None
     timings: Timings
+    held_out_names: tuple[Any, ...] | None = None
 
     @property
     def weights(self) -> Array:
@@ -85,6 +89,14 @@ class Result:
         next step.
         """
         return self.state.diverged_at
+
+    @property
+    def stopped_at(self) -> NDArray[np.int64]:
+        """`(runs,)`: the step of the order at whose record the run stopped early, or -1.
+
+        Under `patience`, its weights are those at `state.watch.best_at`.
+        """
+        return np.full(len(self.state), -1) if self.state.watch is None else self.state.watch.stopped_at
 
     @property
     def arithmetic_version(self) -> int:

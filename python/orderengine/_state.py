@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from . import _convert, _native
 from ._convert import Array, RunSelection
 from ._gpu import GpuArray
-from ._optimizers import Optimizer
+from ._optimizer_base import KINDS, Optimizer
+from ._watch import Watch
 
 FilePath: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-
-_FAMILIES = ("sgd", "adam")
 
 ARITHMETIC_VERSION: int = _native.arithmetic_version()
 """Rises whenever a release changes any bit of any result, random streams included."""
@@ -26,11 +25,13 @@ class State:
 
     Attributes:
         weights: `(runs, P)`.
-        first_moment: `(runs, P)`: the momentum buffer or Adam's mean gradient. None for plain SGD.
-        second_moment: `(runs, P)` for Adam, or None.
+        first_moment: `(runs, P)`: the momentum buffer or the mean gradient. None for plain SGD.
+        second_moment: `(runs, P)`: the mean square, for the optimizers that keep one.
         steps_taken: `(runs,)` non-empty steps so far, which index the schedule and drive Adam's bias correction.
         diverged_at: `(runs,)`, as in `Result`. A diverged run stays so.
-        family: `"sgd"` or `"adam"`: the optimizers that can carry this state on.
+        family: That of the optimizers that can carry this state on, such as `"adam"` for Adam and AdamW.
+        third_moment: `(runs, P)` for centred RMSprop, or None.
+        watch: What early stopping has seen, or None. `replace(state, watch=None)` lets stopped runs learn again.
     """
 
     weights: Array
@@ -40,6 +41,8 @@ class State:
     diverged_at: NDArray[np.int64]
     family: str
     arithmetic_version: int = ARITHMETIC_VERSION
+    third_moment: Array | None = None
+    watch: Watch | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -53,6 +56,8 @@ class State:
             second_moment=None if self.second_moment is None else self.second_moment[runs],
             steps_taken=self.steps_taken[runs],
             diverged_at=self.diverged_at[runs],
+            third_moment=None if self.third_moment is None else self.third_moment[runs],
+            watch=None if self.watch is None else self.watch._select(runs),
         )
 
     def save(self, path: FilePath) -> None:
@@ -66,8 +71,8 @@ class State:
 
     @classmethod
     def _from_parts(cls, parts: tuple[Any, ...]) -> Self:
-        weights, first, second, taken, diverged_at, family, version = parts
-        return cls(weights, first, second, taken, diverged_at, _FAMILIES[family], version)
+        weights, first, second, taken, diverged_at, family, version, third, *watch = parts
+        return cls(weights, first, second, taken, diverged_at, family, version, third, Watch._from_words(*watch))
 
     def __array__(self, dtype: object = None, copy: object = None) -> Array:
         raise TypeError("a State is no array; pass its .weights")
@@ -84,13 +89,17 @@ class StateParts(NamedTuple):
     second_moment: Array | GpuArray | None
     steps_taken: Array
     diverged_at: Array
-    family: int
+    family: str
     arithmetic_version: int
+    third_moment: Array | GpuArray | None
+    watch: Array | None
+    best_weights: Array | GpuArray | None
 
 
 def summary(state: State) -> str:
     runs, params = state.weights.shape
-    return f"{runs} runs x {params} {state.weights.dtype} weights, {(state.diverged_at >= 0).sum()} diverged"
+    stopped = "" if state.watch is None else f", {(state.watch.stopped_at >= 0).sum()} stopped"
+    return f"{runs} runs x {params} {state.weights.dtype} weights, {(state.diverged_at >= 0).sum()} diverged{stopped}"
 
 
 def starting_point(
@@ -115,33 +124,25 @@ def starting_point(
 
 
 def _parts(state: State, name: str) -> StateParts:
-    if state.family not in _FAMILIES:
-        raise ValueError(f"{name}.family is {state.family!r}, but must be 'sgd' or 'adam'")
+    if state.family not in (families := list(dict.fromkeys(kind.family for kind in KINDS.values()))):
+        raise ValueError(f"{name}.family is {state.family!r}, but must be one of {', '.join(map(repr, families))}")
+    watch = None if state.watch is None else _convert.instance(state.watch, Watch, f"{name}.watch", "a Watch or None")
     return StateParts(
         _convert.matrix_anywhere(state.weights, f"{name}.weights", "P"),
-        _moment(state, name, "first_moment"),
-        _moment(state, name, "second_moment"),
-        _counts(state, name, "steps_taken"),
-        _counts(state, name, "diverged_at"),
-        _FAMILIES.index(state.family),
+        _rows(state.first_moment, f"{name}.first_moment"),
+        _rows(state.second_moment, f"{name}.second_moment"),
+        _convert.counts(state.steps_taken, f"{name}.steps_taken"),
+        _convert.counts(state.diverged_at, f"{name}.diverged_at"),
+        state.family,
         _convert.integer(state.arithmetic_version, f"{name}.arithmetic_version", 0, 2**31 - 1),
+        _rows(state.third_moment, f"{name}.third_moment"),
+        None if watch is None else watch._words(f"{name}.watch"),
+        None if watch is None else _rows(watch.best_weights, f"{name}.watch.best_weights"),
     )
 
 
-def _moment(state: State, name: str, field: str) -> Array | GpuArray | None:
-    moment = getattr(state, field)
-    if moment is None and state.family == "adam":
-        raise ValueError(
-            f"{name}.{field} is None, but Adam needs it; pass init=state.weights to start a fresh optimizer"
-        )
-    return None if moment is None else _convert.matrix_anywhere(moment, f"{name}.{field}", "P")
-
-
-def _counts(state: State, name: str, field: str) -> NDArray[np.int64]:
-    counts = _convert.numbers(getattr(state, field), f"{name}.{field}")
-    if counts.ndim != 1 or not np.can_cast(counts.dtype, np.int64):
-        raise TypeError(f"{name}.{field} must be a vector of int64, got {counts.dtype} of shape {counts.shape}")
-    return np.require(counts, np.int64, ["C", "A"])
+def _rows(rows: Array | None, name: str) -> Array | GpuArray | None:
+    return None if rows is None else _convert.matrix_anywhere(rows, name, "P")
 
 
 def _file_name(path: FilePath) -> bytes:

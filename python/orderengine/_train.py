@@ -1,21 +1,24 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _convert, _native, _triton
-from ._convert import Seeds
+from ._convert import Array, Seeds
 from ._data import Dataset, data_handle, for_triton, matched
 from ._execution import Execution, Progress, place_results
+from ._job import JobParts
 from ._layered import as_mlp
 from ._network import AnyNetwork, dropout_seed_array, network_handle
-from ._optimizers import Optimizer, optimizer_handle
+from ._optimizer_base import Optimizer, optimizer_handle
+from ._per_run import optional_vector
 from ._result import Result, Timings
 from ._state import State, StateParts, starting_point
+from ._watch import Watch
 from .orders import Orders, as_orders
 
 
@@ -34,7 +37,11 @@ def train(
     steps: tuple[int, int | None] | None = None,
     record_every: int | None = None,
     record_at: Iterable[int] | None = None,
-    held_out: Dataset | None = None,
+    held_out: Dataset | Mapping[Any, Dataset] | None = None,
+    label_smoothing: ArrayLike = 0,
+    example_weights: ArrayLike | None = None,
+    patience: ArrayLike | None = None,
+    stop_at_loss: ArrayLike | None = None,
     snapshot_every: int | None = None,
     snapshot_at: Iterable[int] | None = None,
     progress: Progress = None,
@@ -47,7 +54,8 @@ def train(
 ) -> Result:
     """Train one network for each order. A run's result depends on its own inputs and on nothing else.
 
-    `orders`, `init`, `dropout_seeds` and the optimizer's numbers each give one value a run, or one for all runs.
+    `orders`, `init`, `dropout_seeds` and the numbers of the optimizer and the recipe each give one value a run, or
+    one for all runs.
 
     Args:
         net: The network.
@@ -55,7 +63,7 @@ def train(
         orders: Lazy orders, or integers `(runs, length)`. `batch_size` consecutive entries make a step. -1 is an
             empty slot: a step averages over the examples that it has, and a step with none changes nothing.
         init: `(P,)` or `(runs, P)` weights, which start a fresh optimizer, or a `result.state`, which carries it on.
-        optimizer: `SGD`, `Adam` or `AdamW`.
+        optimizer: Such as `SGD` or `AdamW`, with its schedule, clipping and frozen tensors.
         batch_size: Slots in a step.
         dropout_seeds: Needed by a network with dropout: one seed a run, or one if all are to share their masks.
         dtype: `"float32"` or `"float64"`.
@@ -66,7 +74,15 @@ def train(
         record_every: End an interval of `result.loss` at each multiple of this step count. One always ends at the
             stop, so by default there is one.
         record_at: Or end them at these rising steps.
-        held_out: Data to evaluate at the end of each interval. Named columns are matched to those of `data`.
+        held_out: Data to evaluate at the end of each interval, or a dictionary of data sets. Named columns are matched
+            to those of `data`.
+        label_smoothing: As in PyTorch's `cross_entropy`. Held-out losses stay unsmoothed.
+        example_weights: `(n,)` or `(runs, n)` factors of each example's loss. The divisor stays the count, so a 0
+            leaves every other example's part in its step as it was.
+        patience: A run stops after so many records without a lower loss on the first held-out set, and goes back to the
+            weights of its best. Only the records of `record_every` or `record_at` count.
+        stop_at_loss: A run stops at the first such record whose loss is at most this: the held-out loss, or without
+            `held_out` the training loss.
         snapshot_every: Keep the weights at each multiple of this step count, and at the stop.
         snapshot_at: Or keep them at just these rising steps; the start may be one.
         progress: None shows a bar on a terminal when a call is long, True always, False never. A function gets the
@@ -84,20 +100,36 @@ def train(
     batch_size = _convert.integer(batch_size, "batch_size", 1)
     rule = optimizer_handle(optimizer)
     start, stop = _step_range(steps, handle.steps(batch_size))
-    records = _chosen_steps("record", record_every, record_at, start, stop)
-    if records is None or not len(records):
-        records = np.array([stop] if stop > start else [], np.int64)
-    elif records[-1] < stop:
-        records = np.append(records, stop)
+    records, unjudged = _records(record_every, record_at, start, stop)
+    if record_every is None and record_at is None and (patience is not None or stop_at_loss is not None):
+        name = "stop_at_loss" if patience is None else "patience"
+        needs = "held_out, and " if patience is not None and held_out is None else ""
+        raise ValueError(f"{name} judges a run at its records, so it needs {needs}record_every or record_at")
     snapshot_steps = _chosen_steps("snapshot", snapshot_every, snapshot_at, start, stop)
 
     network, examples = network_handle(net), data_handle(data)
     starting = starting_point(init, optimizer, _convert.float_type(dtype))
     first_weights = starting.weights if isinstance(starting, StateParts) else starting
-    held_out = None if held_out is None else matched(held_out, data, "held_out")
-    scored = None if held_out is None else data_handle(held_out)
-    job = network, examples, handle, rule, batch_size, start, stop, starting, records, snapshot_steps, scored
-    seeds = dropout_seed_array(dropout_seeds)
+    names, sets = _held_out_sets(held_out, data)
+    job = JobParts(
+        network,
+        examples,
+        handle,
+        rule,
+        batch_size,
+        start,
+        stop,
+        starting,
+        records,
+        snapshot_steps,
+        tuple(map(data_handle, sets)),
+        dropout_seed_array(dropout_seeds),
+        optional_vector(label_smoothing, "label_smoothing"),
+        None if example_weights is None else _convert.matrix(example_weights, "example_weights", "n"),
+        optional_vector(patience, "patience"),
+        optional_vector(stop_at_loss, "stop_at_loss"),
+        unjudged,
+    )
     arrays_in = first_weights, data.x, orders._parts[0].indices
 
     if backend == "triton":
@@ -106,30 +138,69 @@ def train(
         launcher, settings = _triton.prepare(call, "training", precision, keep_on_gpu, *arrays_in)
         if update is not None and not hasattr(update, "fn"):
             raise TypeError(f"update must be a function under @triton.jit, got {_convert.describe(update)}")
-        shape = _native.check_training(*job, seeds)
-        data, held_out = for_triton(data), None if held_out is None else for_triton(held_out)
-        problem = net, data, orders, optimizer, update, starting, start, stop, records, snapshot_steps, held_out
+        shape = _native.check_training(job)
+        optimizer = _triton.plain_optimizer(optimizer, job, names is not None)
+        scored = for_triton(sets[0]) if sets else None
+        problem = (
+            net,
+            for_triton(data),
+            orders,
+            optimizer,
+            update,
+            starting,
+            start,
+            stop,
+            records,
+            snapshot_steps,
+            scored,
+        )
         with call:
             return cast(Result, launcher.train(_triton.Job(*problem, *shape, began, time.perf_counter()), settings))
 
     _triton.refuse_its_options(backend, precision, update)
     device, allocator = place_results(keep_on_gpu, backend, device, *arrays_in)
     with Execution("training", backend, kernel, threads, progress, device, stream) as execution:
-        arrays, report, timings = _native.train(*job, seeds, allocator, execution)
-    weights, deltas, first, second, taken, diverged_at, loss, held_out_loss, held_out_accuracy, snapshots = arrays
-    state = State(weights, first, second, taken, diverged_at, optimizer.family)
+        out, report, timings = _native.train(job, allocator, execution)
+    watch = Watch._from_words(out["watch"], out["best_weights"])
+    arrays = ("weights", "first_moment", "second_moment", "third_moment", "steps_taken", "diverged_at")
+    state = State(**{name: out[name] for name in arrays}, family=optimizer.family, watch=watch)
+    held_out_loss, accuracy = out["held_out_loss"], out["held_out_accuracy"]
+    if names is None:
+        held_out_loss, accuracy = (None if scores is None else scores[..., 0] for scores in (held_out_loss, accuracy))
+    elif accuracy is not None:
+        accuracy[..., [not _native.has_accuracy(network, each) for each in job.held_out]] = np.nan
+    deltas, loss, snapshots = out["deltas"], out["loss"], out["snapshots"]
     return Result(
         state,
         deltas,
         loss,
         records,
         held_out_loss,
-        held_out_accuracy,
+        accuracy,
         snapshots,
         snapshot_steps,
         *report,
         Timings(*timings),
+        names,
     )
+
+
+def _held_out_sets(held_out: object, data: Dataset) -> tuple[tuple[Any, ...] | None, list[Dataset]]:
+    if not isinstance(held_out, Mapping):
+        return None, [] if held_out is None else [matched(cast(Dataset, held_out), data, "held_out")]
+    if not held_out:
+        raise ValueError("held_out is an empty dictionary, but needs at least one data set")
+    return tuple(held_out), [matched(each, data, f"held_out[{name!r}]") for name, each in held_out.items()]
+
+
+def _records(every: int | None, at: Iterable[int] | None, start: int, stop: int) -> tuple[Array, int]:
+    """Their steps, and how many of them are there only because one must end at the stop."""
+    records = _chosen_steps("record", every, at, start, stop)
+    if records is None or not len(records):
+        return np.array([stop] if stop > start else [], np.int64), int(stop > start)
+    if records[-1] < stop:
+        return np.append(records, stop), 1
+    return records, int(every is not None and stop % _convert.integer(every, "record_every") != 0)
 
 
 def _step_range(steps: Any, total: int) -> tuple[int, int]:

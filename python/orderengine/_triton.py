@@ -19,10 +19,12 @@ from ._data import Dataset
 from ._errors import BackendUnavailable
 from ._execution import Execution, stream_handle
 from ._gpu import GpuArray
+from ._job import JobParts
 from ._network import MLP
-from ._optimizers import Optimizer
+from ._optimizer_base import Optimizer
 from ._state import StateParts
 from .orders import Orders
+from .schedules import Schedule
 
 _OLDEST_ARCHITECTURE = 8
 
@@ -99,6 +101,25 @@ def refuse_its_options(backend: str, precision: object, update: object = None) -
         raise ValueError(f"precision is {precision!r}, but backend {backend!r} has only 'ieee'; use backend 'triton'")
     if update is not None:
         raise ValueError(f"update was given, but backend is {backend!r}; only 'triton' takes a rule of your own")
+
+
+def plain_optimizer(optimizer: Optimizer, job: JobParts, has_named_sets: bool) -> Optimizer:
+    """Refuses the recipes that only the CPU runs, and turns a schedule into its array."""
+    state = job.init if isinstance(job.init, StateParts) else None
+    beyond = {type(optimizer).__name__: optimizer.family not in ("sgd", "adam")}
+    beyond |= {name: getattr(optimizer, name) is not None for name in ("clip_norm", "lr_scale", "decay_scale")}
+    beyond |= {name: getattr(job, name) is not None for name in ("example_weights", "patience", "stop_at_loss")}
+    beyond["label_smoothing"] = job.label_smoothing is not None and bool(job.label_smoothing.any())
+    beyond["early stopping"] = state is not None and state.watch is not None
+    beyond["a dictionary as held_out"] = has_named_sets
+    if name := next((name for name, is_used in beyond.items() if is_used), None):
+        raise ValueError(f"the triton back end doesn't run {name}; use backend 'cpu'")
+    if not isinstance(schedule := optimizer.schedule, Schedule):
+        return optimizer
+    if schedule.lacks_steps:
+        schedule = schedule.spanning(np.maximum(job.orders.non_empty_steps(job.batch_size), 1))
+    most_taken = 0 if state is None else int(state.steps_taken.max())
+    return optimizer._but(schedule=schedule.to_array(max(1, most_taken + job.stop - job.start)))
 
 
 def prepare(

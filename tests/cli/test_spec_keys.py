@@ -1,15 +1,14 @@
 """Each key of a spec, given a plausible wrong value."""
 
 import dataclasses
-import inspect
 from pathlib import Path
 
 import pytest
 
+from orderengine._optimizer_base import KINDS
 from orderengine.cli import main
 from orderengine.cli.spec.keys import KEYS
 from orderengine.sweeps import Keep
-from orderengine.sweeps.problem import OPTIMIZERS
 
 BOOK = 'data.path = "b.txt"'
 MISTAKES = [
@@ -70,7 +69,7 @@ MISTAKES = [
     ('orders.sequence = "AB"', "the files' numbers from 0"),
     ("orders.sequence = [[0], [0, 0]]", "lists of one length"),
     ("orders.block_length = 0.5", "the examples in a turn"),
-    ('optimizer.kind = "rmsprop"', "choose from sgd, adam, adamw"),
+    ('optimizer.kind = "shampoo"', "choose from sgd, adam, adamw"),
     ('optimizer.lr = "1e-3"', "without quotes"),
     ("optimizer.lr = []", "optimizer.lr is []"),
     ("optimizer.momentum = true", "optimizer.momentum is true"),
@@ -78,7 +77,27 @@ MISTAKES = [
     ("optimizer.weight_decay = -1", "not negative"),
     ('optimizer.betas = ["0.9", "0.99"]', "two numbers"),
     ("optimizer.eps = { start = 1 }", "is { start = 1 }"),
-    ('optimizer.schedule = "cosine"', "a factor of lr for each step"),
+    ("optimizer.alpha = 0.9", "has no meaning for sgd"),
+    ('optimizer.centered = "yes"', "true or false"),
+    ("optimizer.ns_coefficients = [3, -4]", "three numbers"),
+    ('optimizer.ns_steps = 2.5\noptimizer.kind = "muon"', "ns_steps is 2.5, but must be a whole number"),
+    ('optimizer.adjust_lr_fn = "rms"\noptimizer.kind = "muon"', "'match_rms_adamw'"),
+    ('optimizer.adamw_eps = "1e-8"', "without quotes"),
+    ('optimizer.adamw_lr = -1\noptimizer.kind = "muon"', "adamw_lr is -1"),
+    ("optimizer.clip_norm = 0", "inf clips nothing"),
+    ("optimizer.lr_scale = { layers.0.weight = 0 }", "patterns in quotes"),
+    ('optimizer.decay_scale = { "bias" = 0 }', "matches no tensor of the network, whose names are 'layers.0.weight'"),
+    ('optimizer.schedule = "cosin"', "did you mean 'cosine'"),
+    ("optimizer.schedule = 0.5", "a factor of lr for each step"),
+    ('optimizer.schedule.shape = ["linear", "cosine"]', "one name"),
+    ("optimizer.schedule.warmup = 0.1", "warmup is 0.1, but must be a whole number"),
+    ("optimizer.schedule.steps = 0", "steps is 0, but must be a whole number above 0"),
+    ("optimizer.schedule.end = 0.1", "no meaning for the shape constant"),
+    ('optimizer.schedule.step_size = "epoch"', "without quotes"),
+    ('optimizer.schedule.gamma = 10\noptimizer.schedule.shape = "step"', "gamma is 10, but must be from 0 to 1"),
+    ("label_smoothing = 10", "from 0 to 1"),
+    ("patience = 3", "needs held_out"),
+    ('stop_at_loss = "0.1"', "without quotes"),
     ("optimizer.schedule = [1, 0.5]", "has 2 steps, but run 0 needs 12"),
     ("keep.deltas = 10", "true or false"),
     ("keep.projection = true", "the coordinates to keep"),
@@ -117,5 +136,5 @@ def test_every_key_is_provoked():
 
 def test_the_keys_follow_the_python_arguments():
     assert {*KEYS["keep"], "function"} == {field.name for field in dataclasses.fields(Keep)}
-    arguments = {name for kind in OPTIMIZERS.values() for name in inspect.signature(kind).parameters}
+    arguments = {name for kind in KINDS.values() for name in kind._arguments()}
     assert set(KEYS["optimizer"]) == {"kind", *arguments}

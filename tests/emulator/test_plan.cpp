@@ -58,7 +58,7 @@ TEST_CASE("the largest network that the API takes is planned without overflow") 
   constexpr int64_t kWidest = 1 << 24;
   const std::vector<int64_t> widths(1025, kWidest);
   for (const int64_t runs : {int64_t{1}, int64_t{INT32_MAX}}) {
-    const LaunchPlan plan = plan_for(widths, Rule::kAdam, int64_t{1} << 60, runs, kH100);
+    const LaunchPlan plan = plan_for(widths, kRuleOf<PlainAdam>, int64_t{1} << 60, runs, kH100);
     CHECK((plan.variant == Variant::kTiled && plan.teams == 1 && plan.most_blocks == 1));
     CHECK(plan.global_floats > kWidest * kWidest * 1024);  // a gradient
     CHECK(plan_chunk(plan, runs, 1e30, 1e10, 1e30) == 1);
@@ -67,16 +67,16 @@ TEST_CASE("the largest network that the API takes is planned without overflow") 
 
 TEST_CASE("the shape chooses the variant") {
   for (const DeviceLimits& limits : {kA100, kH100, kRtx4090}) {
-    CHECK(plan_for({2, 16, 16, 2}, Rule::kSgd, 1, 100'000, limits).variant == Variant::kWarp);
-    CHECK(plan_for({64, 64, 64, 10}, Rule::kMomentum, 16, 4096, limits).variant == Variant::kBlock);
-    CHECK(plan_for({784, 512, 512, 10}, Rule::kAdam, 128, 8, limits).variant == Variant::kTiled);
+    CHECK(plan_for({2, 16, 16, 2}, kRuleOf<PlainDescent>, 1, 100'000, limits).variant == Variant::kWarp);
+    CHECK(plan_for({64, 64, 64, 10}, kRuleOf<PlainMomentum>, 16, 4096, limits).variant == Variant::kBlock);
+    CHECK(plan_for({784, 512, 512, 10}, kRuleOf<PlainAdam>, 128, 8, limits).variant == Variant::kTiled);
   }
 }
 
 TEST_CASE("tiles keep four fifths of the multiprocessors busy, for any count of runs that has the work") {
   for (const DeviceLimits& limits : {kA100, kH100, kRtx4090}) {
     for (int64_t runs = 32; runs <= 1000; ++runs) {
-      const LaunchPlan plan = plan_for({784, 512, 512, 10}, Rule::kAdam, 128, runs, limits);
+      const LaunchPlan plan = plan_for({784, 512, 512, 10}, kRuleOf<PlainAdam>, 128, runs, limits);
       for (const ProductSize size : {ProductSize{plan.teams, 128, 512, 784}, ProductSize{plan.teams, 512, 784, 128}}) {
         const int64_t tiles = size.tiles(kTileShapes[choose_tile(size, limits)]);
         const int64_t places = round_up<int64_t>(tiles, limits.multiprocessors);
@@ -89,7 +89,7 @@ TEST_CASE("tiles keep four fifths of the multiprocessors busy, for any count of 
 
 TEST_CASE("the large carve-out keeps a network on the chip") {
   const auto variant = [](const DeviceLimits& limits) {
-    return plan_for({128, 128, 128, 77}, Rule::kSgd, 8, 1000, limits).variant;
+    return plan_for({128, 128, 128, 77}, kRuleOf<PlainDescent>, 8, 1000, limits).variant;
   };
   CHECK(variant(kH100) == Variant::kBlock);
   CHECK(variant(kA100) == Variant::kTiled);

@@ -77,6 +77,24 @@ def dense_recipes():
     yield "empty slots", dense_problem(optimizers["adam"]).but(orders=exact((2, 30), 3) ** 7 - 1)
 
 
+def cpu_recipes():
+    """Those that no GPU runs."""
+    scales = {"lr_scale": {"*0.weight": [0, 2]}, "decay_scale": {"*.bias": 0}}
+    optimizers = {
+        "clipped": oe.SGD(0.01, clip_norm=[0.1, 2]),
+        "scaled": oe.AdamW(0.01, schedule=oe.schedules.cosine(warmup=3, end=0.1), **scales),
+        "rmsprop": oe.RMSprop(0.001, schedule=oe.schedules.linear()),
+        "rmsprop centred": oe.RMSprop(0.001, momentum=0.5, centered=True, schedule=oe.schedules.step(3, 0.7)),
+        "muon": oe.Muon(0.01, clip_norm=0.5),
+    }
+    for name, optimizer in optimizers.items():
+        yield name, dense_problem(optimizer)
+    yield (
+        "objective",
+        dense_problem().but(recipe={"label_smoothing": 0.1, "example_weights": exact((EXAMPLES,), 7) / 3}),
+    )
+
+
 def layered_networks():
     for activation in ("gelu", "silu", "leaky_relu"):
         yield activation, dense_problem(activation=activation)
@@ -116,6 +134,7 @@ def engine_cases():
     cases += [(f"hvp {name}", problem, hvp_arrays) for name, problem in dense_networks()]
     for kind, outputs in (("train", all_outputs), ("hvp", hvp_arrays)):
         cases += [(f"{kind} {name}", problem, outputs) for name, problem in layered_networks()]
+    cases += [(f"recipe {name}", problem, all_outputs) for name, problem in cpu_recipes()]
     cases.append(("step output_gradient", dense_problem(), output_gradient_arrays))
     return {f"{name} {dtype}": (problem, outputs, dtype) for name, problem, outputs in cases for dtype in TYPES}
 
@@ -132,6 +151,8 @@ def random_cases():
         "blocks 2000 visits": oe.orders.blocks(exact((50,), 30) + 1, exact((2, 2000), 50), seeds=SEEDS),
         "alternating": oe.orders.alternating([20, 9, 300], 2, epochs=2, seeds=SEEDS),
         "alternating 1200 books": oe.orders.alternating(exact((1200,), 40) + 1, 3, seeds=SEEDS),
+        "subsets": oe.orders.subsets(300, keep=0.5, seeds=SEEDS),
+        "folds": oe.orders.folds(40, 3),
         "concatenated": oe.orders.shuffled(9, seeds=SEEDS) + (exact((2, 15), 4) - 1) + oe.orders.sequential(5),
     }
     gpt = oe.Transformer(13, 7, dim=18, heads=2, layers=2)
@@ -143,11 +164,17 @@ def random_cases():
     } | {f"orders {name}": order.to_array(4) for name, order in orders.items()}
 
 
+def is_beyond(target, name):
+    if target.backend == "cuda":
+        return name.startswith(("hvp", "recipe"))
+    return target.kernel == "lanes" and "muon" in name
+
+
 def engine_digests(target):
     return {
         name: digest(outputs(problem, target, dtype))
         for name, (problem, outputs, dtype) in engine_cases().items()
-        if dtype in target.dtypes and target.takes(problem.net) and (outputs, target.backend) != (hvp_arrays, "cuda")
+        if dtype in target.dtypes and target.takes(problem.net) and not is_beyond(target, name)
     }
 
 

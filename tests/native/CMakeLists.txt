@@ -5,7 +5,7 @@ target_link_libraries(test_support PUBLIC orderengine_options doctest::doctest)
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 
 foreach(name abi arguments container_limits elementary ensemble float_mode instruction_sets
-    random same_bits software_fma threads)
+    random recipes same_bits software_fma threads)
   add_executable(test_${name} test_${name}.cpp)
   target_link_libraries(test_${name} PRIVATE test_support orderengine_objects orderengine_cuda)
   add_test(NAME ${name} COMMAND test_${name})

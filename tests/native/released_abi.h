@@ -76,6 +76,12 @@ FUNCTION(oe_ensemble_set_optimizer, oe_status(oe_ensemble*, const oe_optimizer*)
 FUNCTION(oe_ensemble_reset, oe_status(oe_ensemble*, const int64_t*, int64_t));
 FUNCTION(oe_ensemble_overwrite, oe_status(oe_ensemble*, const int64_t*, int64_t, const oe_array*, const oe_state*));
 FUNCTION(oe_ensemble_clone, oe_status(oe_ensemble*, const int64_t*, const int64_t*, int64_t));
+FUNCTION(oe_ensemble_record, oe_status(oe_ensemble*, const double*, oe_values, oe_values));
+FUNCTION(oe_optimizer_kind, int32_t(const char*));
+FUNCTION(oe_optimizer_name, const char*(int32_t));
+FUNCTION(oe_schedule_factors, oe_status(const oe_optimizer*, int64_t, int64_t, double*));
+FUNCTION(oe_orders_non_empty_steps, oe_status(const oe_orders*, int64_t, int64_t*));
+FUNCTION(oe_evaluate_each, oe_status(const oe_net*, const oe_array*, const oe_dataset*, const oe_execution*, double*));
 
 STRUCT(oe_array, 48);
 FIELD(oe_array, 0, const void*, data);
@@ -115,7 +121,7 @@ FIELD(oe_net_options, 40, int32_t, bias);
 FIELD(oe_net_options, 48, int64_t, vocabulary);
 FIELD(oe_net_options, 56, int64_t, embedding_dim);
 
-STRUCT(oe_order_part, 232);
+STRUCT(oe_order_part, 344);
 FIELD(oe_order_part, 0, size_t, size);
 FIELD(oe_order_part, 8, int32_t, kind);
 FIELD(oe_order_part, 16, oe_array, indices);
@@ -130,12 +136,16 @@ FIELD(oe_order_part, 200, int32_t, shuffle);
 FIELD(oe_order_part, 208, int64_t, draws);
 FIELD(oe_order_part, 216, const uint64_t*, seeds);
 FIELD(oe_order_part, 224, int64_t, seed_count);
+FIELD(oe_order_part, 232, oe_array, left_out);
+FIELD(oe_order_part, 280, oe_array, left_out_ranks);
+FIELD(oe_order_part, 328, const uint64_t*, rank_seeds);
+FIELD(oe_order_part, 336, int64_t, rank_seed_count);
 
 STRUCT(oe_values, 16);
 FIELD(oe_values, 0, const double*, data);
 FIELD(oe_values, 8, int64_t, count);
 
-STRUCT(oe_optimizer, 160);
+STRUCT(oe_optimizer, 232);
 FIELD(oe_optimizer, 0, size_t, size);
 FIELD(oe_optimizer, 8, int32_t, kind);
 FIELD(oe_optimizer, 12, int32_t, nesterov);
@@ -146,8 +156,13 @@ FIELD(oe_optimizer, 64, oe_values, beta2);
 FIELD(oe_optimizer, 80, oe_values, eps);
 FIELD(oe_optimizer, 96, oe_values, weight_decay);
 FIELD(oe_optimizer, 112, oe_array, schedule);
+FIELD(oe_optimizer, 160, oe_settings, settings);
+FIELD(oe_optimizer, 176, oe_settings, lr_scale);
+FIELD(oe_optimizer, 192, oe_settings, decay_scale);
+FIELD(oe_optimizer, 208, const char*, schedule_shape);
+FIELD(oe_optimizer, 216, oe_settings, schedule_settings);
 
-STRUCT(oe_state, 176);
+STRUCT(oe_state, 280);
 FIELD(oe_state, 0, size_t, size);
 FIELD(oe_state, 8, int32_t, family);
 FIELD(oe_state, 12, int32_t, arithmetic_version);
@@ -156,8 +171,11 @@ FIELD(oe_state, 64, oe_array, first_moment);
 FIELD(oe_state, 112, oe_array, second_moment);
 FIELD(oe_state, 160, const int64_t*, steps_taken);
 FIELD(oe_state, 168, const int64_t*, diverged_at);
+FIELD(oe_state, 176, oe_array, third_moment);
+FIELD(oe_state, 224, const oe_watch*, watch);
+FIELD(oe_state, 232, oe_array, best_weights);
 
-STRUCT(oe_train_options, 176);
+STRUCT(oe_train_options, 296);
 FIELD(oe_train_options, 0, size_t, size);
 FIELD(oe_train_options, 8, const oe_net*, net);
 FIELD(oe_train_options, 16, const oe_dataset*, data);
@@ -175,6 +193,13 @@ FIELD(oe_train_options, 144, int64_t, snapshot_count);
 FIELD(oe_train_options, 152, const oe_dataset*, held_out);
 FIELD(oe_train_options, 160, const uint64_t*, dropout_seeds);
 FIELD(oe_train_options, 168, int64_t, dropout_seed_count);
+FIELD(oe_train_options, 176, const oe_dataset* const*, held_out_sets);
+FIELD(oe_train_options, 184, int64_t, held_out_set_count);
+FIELD(oe_train_options, 192, oe_values, label_smoothing);
+FIELD(oe_train_options, 208, oe_array, example_weights);
+FIELD(oe_train_options, 256, oe_values, patience);
+FIELD(oe_train_options, 272, oe_values, stop_at_loss);
+FIELD(oe_train_options, 288, int64_t, unjudged_records);
 
 STRUCT(oe_timings, 56);
 FIELD(oe_timings, 0, double, validation);
@@ -185,7 +210,7 @@ FIELD(oe_timings, 32, double, copies);
 FIELD(oe_timings, 40, double, total);
 FIELD(oe_timings, 48, double, operations);
 
-STRUCT(oe_train_outputs, 176);
+STRUCT(oe_train_outputs, 200);
 FIELD(oe_train_outputs, 0, size_t, size);
 FIELD(oe_train_outputs, 8, void*, weights);
 FIELD(oe_train_outputs, 16, void*, deltas);
@@ -199,6 +224,9 @@ FIELD(oe_train_outputs, 72, double*, held_out_accuracy);
 FIELD(oe_train_outputs, 80, void*, snapshots);
 FIELD(oe_train_outputs, 88, oe_report, report);
 FIELD(oe_train_outputs, 120, oe_timings, timings);
+FIELD(oe_train_outputs, 176, void*, third_moment);
+FIELD(oe_train_outputs, 184, oe_watch*, watch);
+FIELD(oe_train_outputs, 192, void*, best_weights);
 
 STRUCT(oe_train_shape, 24);
 FIELD(oe_train_shape, 0, int64_t, runs);
@@ -248,12 +276,28 @@ FIELD(oe_tensor, 8, int64_t, offset);
 FIELD(oe_tensor, 16, int64_t, rows);
 FIELD(oe_tensor, 24, int64_t, columns);
 
-STRUCT(oe_batch, 200);
+STRUCT(oe_batch, 264);
 FIELD(oe_batch, 0, size_t, size);
 FIELD(oe_batch, 8, oe_array, x);
 FIELD(oe_batch, 56, oe_array, y);
 FIELD(oe_batch, 104, oe_array, output_gradient);
 FIELD(oe_batch, 152, oe_array, mask);
+FIELD(oe_batch, 200, oe_array, example_weights);
+FIELD(oe_batch, 248, oe_values, label_smoothing);
+
+STRUCT(oe_setting, 24);
+FIELD(oe_setting, 0, const char*, name);
+FIELD(oe_setting, 8, oe_values, values);
+
+STRUCT(oe_settings, 16);
+FIELD(oe_settings, 0, const oe_setting*, items);
+FIELD(oe_settings, 8, int64_t, count);
+
+STRUCT(oe_watch, 32);
+FIELD(oe_watch, 0, double, best_loss);
+FIELD(oe_watch, 8, int64_t, best_at);
+FIELD(oe_watch, 16, int64_t, stale_records);
+FIELD(oe_watch, 24, int64_t, stopped_at);
 
 static_assert(OE_OK == 0 && OE_INVALID_ARGUMENT == 1 && OE_OUT_OF_MEMORY == 2 && OE_BACKEND_UNAVAILABLE == 3 &&
               OE_CANCELLED == 4 && OE_INTERNAL_ERROR == 5 && OE_IO_ERROR == 6);

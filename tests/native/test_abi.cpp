@@ -42,6 +42,11 @@ TEST_CASE("a later library reads and writes only what an older program's struct 
 TEST_CASE("the structs that have grown are still taken at their first size") {
   CHECK(kFirstSize<oe_train_options> == 160);
   CHECK(kFirstSize<oe_ensemble_options> == 96);
+  CHECK(kFirstSize<oe_train_outputs> == 176);
+  CHECK(kFirstSize<oe_optimizer> == 160);
+  CHECK(kFirstSize<oe_state> == 176);
+  CHECK(kFirstSize<oe_order_part> == 232);
+  CHECK(kFirstSize<oe_batch> == 200);
 }
 
 TEST_CASE("a size that no release up to this one has had is refused") {

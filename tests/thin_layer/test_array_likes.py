@@ -131,7 +131,15 @@ def exchanging(form, folder):
 
 def sweeping(form, _):
     """The job that `sweep` and `estimate` make of their arguments, tried on its first run."""
-    problem = NET, form(ORDERS), 0, "pytorch", oe.Adam(form(RATES), schedule=form(SCHEDULES)), 2, "float32"
+    problem = (
+        NET,
+        form(ORDERS),
+        0,
+        "pytorch",
+        {"optimizer": oe.Adam(form(RATES), schedule=form(SCHEDULES))},
+        2,
+        "float32",
+    )
     keep = Keep(function=lambda run: form(X))
     job = Job.of(DATA, None, keep, *problem, here=True, backend="cpu", threads=1)
     result = job.train((slice(0, 2),) * 3, False)
@@ -161,7 +169,7 @@ def counting(form):
         orders,
         chosen,
         "pytorch",
-        oe.SGD(),
+        {"optimizer": oe.SGD()},
         form(np.array([1, 2])),
         "f4",
         here=True,

@@ -267,7 +267,7 @@ def test_negative_or_nan_rates(make, name, value):
     ("settings", "kind", "fragments"),
     [
         ({"lr": "0.1"}, TypeError, ["lr must hold real numbers, got the text '0.1'"]),
-        ({"schedule": "cosine"}, TypeError, ["schedule must be an array", "'cosine'"]),
+        ({"schedule": "cosine"}, TypeError, ["schedule must be one such as", "'cosine'"]),
         ({"lr": None}, TypeError, ["lr", "None"]),
         ({"lr": []}, ValueError, ["lr has 0 runs"]),
         ({"lr": [[0.1], [0.2]]}, ValueError, ["lr has shape (2, 1)"]),

@@ -25,7 +25,11 @@ def test_importing_and_training_load_only_numpy_and_the_extension():
     # Private names are hooks of the environment, such as an editable install's finder.
     outside = {name for name in packages - sys.stdlib_module_names if not name.startswith("_")}
     assert outside - {"sitecustomize", "usercustomize", "cython_runtime"} == {"numpy", "orderengine"}
-    assert {name for name in ours if "._" not in name} == {"orderengine.nn", "orderengine.orders"}
+    assert {name for name in ours if "._" not in name} == {
+        "orderengine.nn",
+        "orderengine.orders",
+        "orderengine.schedules",
+    }
 
 
 def test_type_stubs_ship_and_cover_the_extension():

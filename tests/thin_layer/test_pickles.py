@@ -10,7 +10,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import orderengine as oe
-from support import FIXTURES, assert_same_bits, numbers_of
+from support import FIXTURES, assert_same_bits
 
 TEXT = np.arange(23) * 5 % 7
 
@@ -58,7 +58,7 @@ def stored():
 def test_stored_inputs_train_as_new_ones_do(stored, names, optimizer):
     new = values()
     assert stored[names[0]] == new[names[0]]
-    np.testing.assert_equal(numbers_of(stored[optimizer]), numbers_of(new[optimizer]))
+    np.testing.assert_equal(stored[optimizer].__getstate__(), new[optimizer].__getstate__())
     assert [repr(stored[name]) for name in (*names, optimizer)] == [repr(new[name]) for name in (*names, optimizer)]
     assert_same_bits(*(train(*(source[name] for name in (*names, optimizer))) for source in (stored, new)))
 

@@ -45,6 +45,43 @@ def test_a_saved_state_has_the_documented_bytes_and_trains_on(path, name, dtype)
     assert_same_bits(resumed.state, problem.train(dtype=dtype).state)
 
 
+def encode_version_2(state, family, number):
+    watch = state.watch
+    moments = [array for array in (state.first_moment, state.second_moment, state.third_moment) if array is not None]
+    best = [] if watch is None or watch.best_weights is None else [watch.best_weights]
+    fields = 2, state.arithmetic_version, state.weights.itemsize, number, len(moments), *state.weights.shape
+    header = b"\x89OES\r\n\x1a\n" + struct.pack("<IiIHHQQ16sII", *fields, family, watch is not None, len(best))
+    columns = (watch.best_loss, watch.best_at, watch.stale_records, watch.stopped_at) if watch else ()
+    watches = b"".join(struct.pack("<dqqq", *row) for row in zip(*columns, strict=True))
+    counts = state.steps_taken.tobytes() + state.diverged_at.tobytes()
+    return sealed(header + counts + watches + b"".join(array.tobytes() for array in (state.weights, *moments, *best)))
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "number", "stopping"),
+    [
+        (oe.RMSprop(centered=True), 3, {"patience": 1}),
+        (oe.Muon(), 4, {}),
+        (oe.SGD(), 0, {"stop_at_loss": [9, 0, 0]}),
+    ],
+)
+def test_version_2_names_the_rule_and_holds_the_watch(path, optimizer, number, stopping):
+    state = PROBLEM.train(optimizer=optimizer, held_out=PROBLEM.data, record_every=1, **stopping).state
+    state.save(path)
+    whole = path.read_bytes()
+    assert whole == encode_version_2(state, optimizer.family.encode(), number)
+    assert oe.State.load(path).family == optimizer.family
+    assert_same_bits(oe.State.load(path), state)
+    for place in range(8, len(whole), 3):
+        for damaged in (whole[:place], whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :]):
+            path.write_bytes(damaged)
+            with pytest.raises(ValueError, match=r"truncated|corrupt|newer"):
+                oe.State.load(path)
+    path.write_bytes(encode_version_2(state, b"shampoo", 99))
+    with pytest.raises(ValueError, match="moments of 'shampoo', which this orderengine lacks; upgrade"):
+        oe.State.load(path)
+
+
 def test_a_file_of_format_version_1_opens_whole():
     state = oe.State.load(FIXTURES / "state-v1.oes")
     assert (state.family, state.arithmetic_version) == ("adam", 1)
@@ -62,7 +99,7 @@ def test_a_file_of_format_version_1_opens_whole():
         (encode(STATE)[:20], "truncated"),
         (encode(STATE)[:-1], "truncated"),
         (encode(STATE) + b"\n", "corrupt"),
-        (encode(STATE, version=2), "format version 2, newer"),
+        (encode(STATE, version=3), "format version 3, newer"),
         (sealed(encode(STATE)[:40] + b"\xff" * 8 + encode(STATE)[48:-4]), "corrupt: steps_taken is -1"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -91,7 +91,7 @@ OE_DEVICE void learn_embedding(const Resident<Team>& run, int count, const Updat
   for_each_own_use(run, count, [&](int place, int e, int input) { run.gradient()[place] += errors[e][input]; });
   if (pass.accumulates) return;
   // Plain SGD leaves unread rows as they are. A repeated token finds its gradient already cleared.
-  if (pass.rule == Rule::kSgd && int64_t{4} * count * pass.net.context < pass.net.vocabulary) {
+  if (pass.rule == kRuleOf<PlainDescent> && int64_t{4} * count * pass.net.context < pass.net.vocabulary) {
     for_each_own_use(run, count, [&](int place, int, int) { run.update_from_gradient(update, place); });
     return;
   }

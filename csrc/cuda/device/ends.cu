@@ -96,7 +96,8 @@ __global__ void tiled_learn_table(const __grid_constant__ EndPass job) {
         }
       }
       // Plain SGD leaves an unread row as it is.
-      const bool stays = job.runs.task == Task::kTrain && job.runs.blocks[run].ends_step && job.runs.rule == Rule::kSgd;
+      const bool stays =
+          job.runs.task == Task::kTrain && job.runs.blocks[run].ends_step && job.runs.rule == kRuleOf<PlainDescent>;
       if (!exists || (stays && sum == 0)) continue;
       learn_one(job.runs, run, index, sum, false);
       if (!is_finite(row_of(job.runs.weights, run)[index])) atomicOr(&job.runs.blocks[run].spoiled, 1U);

@@ -21,9 +21,9 @@ OE_DEVICE void learn(const TiledRuns& runs, int64_t run, int64_t first, int64_t 
     return;
   }
   const Update<float> update = block.update;
-  visit_device_rule(runs.rule, [&](auto tag) {
-    constexpr Rule kRule = decltype(tag)::kValue;
-    constexpr int kSlots = 1 + moments_of(kRule);
+  visit_device_rule(runs.rule, [&](auto formula) {
+    using Formula = decltype(formula);
+    constexpr int kSlots = 1 + Formula::kMoments;
     const auto take = [&]<int kCount>(int done) {
       float values[kCount][kSlots];
       OE_UNROLL
@@ -34,7 +34,7 @@ OE_DEVICE void learn(const TiledRuns& runs, int64_t run, int64_t first, int64_t 
       OE_UNROLL
       for (int k = 0; k < kCount; ++k) {
         const float sum = kCount == 1 && adds_earlier ? runs.gradient[first] + sums[done] : sums[done + k];
-        apply_update<kRule>(update, sum, values[k], 1);
+        Formula::move(update, sum, values[k], 1);
         OE_UNROLL
         for (int s = 0; s < kSlots; ++s) runs.slots[s][first + k * step] = values[k][s];
       }

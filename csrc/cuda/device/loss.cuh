@@ -18,7 +18,7 @@ class SharedExample {
 
   // Returns the summed loss, and replaces the outputs by their scaled errors.
   [[nodiscard]] OE_DEVICE float loss_and_errors(float scale) const {
-    if (net_.loss == Loss::kCrossEntropy) return cross_entropy(scale);
+    if (is_softmax(net_.loss)) return cross_entropy(scale);
     __syncwarp();  // the leader may be counting right answers
     return ordered_sum([&](int o) {
       const LossTerm<float> term = loss_term(net_.loss, z_[o], target_(o));

@@ -8,12 +8,12 @@
 namespace oe::cuda {
 namespace {
 
-template <int kShapeIndex, Rule kRule>
+template <int kShapeIndex, class Formula>
 class RegisterRun {
   static constexpr RegisterShape kShape = kRegisterShapes[kShapeIndex];
   static constexpr int kInputs = kShape.inputs;
   static constexpr int kOutputs = kShape.outputs;
-  static constexpr int kSlots = 1 + moments_of(kRule);
+  static constexpr int kSlots = 1 + Formula::kMoments;
   static constexpr int kSharedFloats = kShape.shared_floats();
 
  public:
@@ -127,7 +127,7 @@ class RegisterRun {
     const auto move = [&](float (&weight)[kSlots], float gradient, int index, int count, int lanes) {
       // Adam would divide the padding's zero by its eps, which may be zero too.
       const bool is_padding = kSlots == 3 && (index >= count || lane_ >= lanes);
-      apply_update<kRule>(update, is_padding ? 1.0F : gradient, weight, 1);
+      Formula::move(update, is_padding ? 1.0F : gradient, weight, 1);
       if (is_padding) weight[0] = 0;
     };
     const bool has_bias = pass_.window.net.has_bias;
@@ -220,7 +220,7 @@ class RegisterRun {
       for_each_output(kTerms, [&](int /*output*/, float other) { sum += other; });
       return sum;
     };
-    if (pass_.window.net.loss != Loss::kCrossEntropy) {
+    if (!is_softmax(pass_.window.net.loss)) {
       const LossTerm<float> term = loss_term(pass_.window.net.loss, z, target);
       return {sum_of(term.loss), is_real ? scaled_error(term.error, scale) : 0.0F};
     }
@@ -272,16 +272,16 @@ class RegisterRun {
   float biases_[3][kSlots];
 };
 
-template <int kShape, Rule kRule>
-constexpr int kBlocksPerSm = kRegisterShapes[kShape].blocks_per_sm[moments_of(kRule)];
+template <int kShape, class Formula>
+constexpr int kBlocksPerSm = kRegisterShapes[kShape].blocks_per_sm[Formula::kMoments];
 
 }  // namespace
 
 // A step is so short that the kernel also plans and counts it, as steps.cu does for the others.
-template <int kShape, Rule kRule>
-__global__ __launch_bounds__(kWarpKernelThreads, (kBlocksPerSm<kShape, kRule>)) void train_registers(
+template <int kShape, class Formula>
+__global__ __launch_bounds__(kWarpKernelThreads, (kBlocksPerSm<kShape, Formula>)) void train_registers(
     const __grid_constant__ RegisterPass pass) {
-  using Run = RegisterRun<kShape, kRule>;
+  using Run = RegisterRun<kShape, Formula>;
   const Window& window = pass.window;
   const bool exists = thread_in_grid() / Run::kLanes < window.runs;
   const bool leads = exists && thread_in_block() % Run::kLanes == 0;
@@ -291,13 +291,10 @@ __global__ __launch_bounds__(kWarpKernelThreads, (kBlocksPerSm<kShape, kRule>)) 
   Run run(pass);
   run.template exchange<false>(index, exists);
 
-  Optimizer optimizer = window.optimizer;
-  if (moments_of(kRule) < 2) optimizer.kind = OptimizerKind::kSgd;  // so that Adam's corrections aren't compiled
-  const auto next_update = [&] {
-    BiasCorrections corrections;
-    return update_for<float>(optimizer, index, tally.steps_taken, corrections);
-  };
-  Update<float> update = varies_by_step(optimizer) ? Update<float>{} : next_update();
+  using Kinds = std::conditional_t<(Formula::kMoments < 2), KindList<Sgd>, GpuOptimizers>;
+  const bool varies = varies_by_step<Kinds>(window.optimizer);
+  const auto next_update = [&] { return uniform_update<float, Kinds>(window.optimizer, index, tally.steps_taken); };
+  Update<float> update = varies ? Update<float>{} : next_update();
   const float scale = error_scale<float>(window.net, 1);
 
   const auto steps = static_cast<int>(window.steps);
@@ -312,7 +309,7 @@ __global__ __launch_bounds__(kWarpKernelThreads, (kBlocksPerSm<kShape, kRule>)) 
       const auto next = run.fetch(upcoming);
       upcoming = numbers[lesser(step + 2, steps - 1)];
       const bool learns = example.exists && tally.diverged_at < 0;
-      if (varies_by_step(optimizer) && learns) update = next_update();
+      if (varies && learns) update = next_update();
       const float loss = run.step(example, learns, update, scale);
       if (learns) count_step(tally, 1, 1, loss);
       example = next;
@@ -326,12 +323,11 @@ __global__ __launch_bounds__(kWarpKernelThreads, (kBlocksPerSm<kShape, kRule>)) 
 }
 
 void launch(const RegisterPass& pass, const LaunchPlan& plan, cudaStream_t stream) {
-  constexpr Rule kRicher[] = {Rule::kSgdDecay, Rule::kMomentumFull, Rule::kAdamDecay};
-  void (*const kernels[2][4])(RegisterPass) = {{train_registers<0, Rule::kSgd>, train_registers<0, kRicher[0]>,
-                                                train_registers<0, kRicher[1]>, train_registers<0, kRicher[2]>},
-                                               {train_registers<1, Rule::kSgd>, train_registers<1, kRicher[0]>}};
+  void (*const kernels[2][4])(RegisterPass) = {{train_registers<0, PlainDescent>, train_registers<0, DecayingDescent>,
+                                                train_registers<0, FullMomentum>, train_registers<0, DecayingAdam>},
+                                               {train_registers<1, PlainDescent>, train_registers<1, DecayingDescent>}};
   const Rule rule = pass.window.optimizer.rule;
-  const auto kernel = kernels[plan.register_shape][rule == Rule::kSgd ? 0 : 1 + moments_of(rule)];
+  const auto kernel = kernels[plan.register_shape][rule == kRuleOf<PlainDescent> ? 0 : 1 + moments_of(rule)];
   start(kernel, pass, divide_up<int64_t>(pass.window.runs, plan.teams_per_block), plan.threads, plan.shared_bytes,
         stream);
 }

@@ -75,13 +75,13 @@ struct Resident {
   }
 
   OE_DEVICE void update_one(const Update<float>& update, int place, float sum) const {
-    visit_device_rule(pass.rule, [&](auto tag) {
-      constexpr Rule kRule = decltype(tag)::kValue;
-      constexpr int kSlots = 1 + moments_of(kRule);
+    visit_device_rule(pass.rule, [&](auto formula) {
+      using Formula = decltype(formula);
+      constexpr int kSlots = 1 + Formula::kMoments;
       float values[kSlots];
       OE_UNROLL
       for (int s = 0; s < kSlots; ++s) values[s] = slot(s)[place];
-      apply_update<kRule>(update, sum, values, 1);
+      Formula::move(update, sum, values, 1);
       OE_UNROLL
       for (int s = 0; s < kSlots; ++s) slot(s)[place] = values[s];
     });
@@ -89,9 +89,9 @@ struct Resident {
 
   // Updates the first `count` of four neighbours, or all of them.
   OE_DEVICE void update_quad(const Update<float>& update, int place, const float (&sums)[kQuad], int count) const {
-    visit_device_rule(pass.rule, [&](auto tag) {
-      constexpr Rule kRule = decltype(tag)::kValue;
-      constexpr int kSlots = 1 + moments_of(kRule);
+    visit_device_rule(pass.rule, [&](auto formula) {
+      using Formula = decltype(formula);
+      constexpr int kSlots = 1 + Formula::kMoments;
       Quad quads[kSlots];
       OE_UNROLL
       for (int s = 0; s < kSlots; ++s) quads[s] = load_quad(slot(s) + place);
@@ -100,7 +100,7 @@ struct Resident {
         float values[kSlots];
         OE_UNROLL
         for (int s = 0; s < kSlots; ++s) values[s] = quads[s].at[k];
-        apply_update<kRule>(update, sums[k], values, 1);
+        Formula::move(update, sums[k], values, 1);
         OE_UNROLL
         for (int s = 0; s < kSlots; ++s) quads[s].at[k] = k < count ? values[s] : 0.0F;
       }

@@ -9,7 +9,8 @@ __global__ void start_runs(const StartRuns job) {
     OE_UNROLL
     for (int slot = 0; slot < 3; ++slot) {
       if (job.slots[slot] == nullptr) continue;
-      const bool given = job.given[slot].data != nullptr && (slot == 0 || keeps_first_moment(job.optimizer, run));
+      const bool given =
+          job.given[slot].data != nullptr && (slot == 0 || keeps_first_moment<GpuOptimizers>(job.optimizer, run));
       job.slots[slot][run * job.params + index] = given ? row_of(job.given[slot], run)[index] : 0.0F;
     }
     if (index == 0) job.tallies[run] = starting_tally(job.steps_taken, job.diverged_at, run);

@@ -61,9 +61,8 @@ __global__ void plan_steps(const Window window) {
       const unsigned not_empty = __ballot_sync(kWholeWarp, step.examples > 0 ? 1 : 0);
       if (step.examples > 0) {
         step.error_scale = error_scale<float>(window.net, step.examples);
-        BiasCorrections corrections;
         step.update =
-            update_for<float>(window.optimizer, run, taken + __popc(not_empty & ((1U << lane) - 1)), corrections);
+            uniform_update<float, GpuOptimizers>(window.optimizer, run, taken + __popc(not_empty & ((1U << lane) - 1)));
       }
       if (exists) window.plans[cell] = step;
       taken += __popc(not_empty);

@@ -290,6 +290,13 @@ typedef struct oe_order_part {
   int64_t draws; /* OE_ORDER_BLOCKS with replacement: examples a pass; 0 means the book's size */
   const uint64_t* seeds;
   int64_t seed_count;
+
+  /* The slots of some examples may be left empty, while every other example stays in its step. Not for arrays. */
+  oe_array left_out;       /* (runs, count) example numbers; -1 stands for none */
+  oe_array left_out_ranks; /* (runs, 2): those whose rank is at least the first and below the second */
+  /* Each ranks all examples at random. Without them an example's rank is its number. */
+  const uint64_t* rank_seeds;
+  int64_t rank_seed_count;
 } oe_order_part;
 
 static inline oe_order_part oe_default_order_part(void) {
@@ -303,6 +310,8 @@ OE_API oe_status oe_orders_create(const oe_order_part* parts, int64_t part_count
 OE_API void oe_orders_destroy(oe_orders* orders);
 OE_API int64_t oe_orders_runs(const oe_orders* orders);
 OE_API oe_status oe_orders_steps(const oe_orders* orders, int64_t batch_size, int64_t* steps);
+/* Fills (runs) counts of the steps that have an example. */
+OE_API oe_status oe_orders_non_empty_steps(const oe_orders* orders, int64_t batch_size, int64_t* counts);
 /* Fills the (runs, steps * batch_size) array that trains to the same bits. */
 OE_API oe_status oe_orders_expand(const oe_orders* orders, int64_t batch_size, const oe_execution* execution,
                                   int64_t* indices);
@@ -315,11 +324,27 @@ OE_API oe_status oe_orders_window(const oe_orders* orders, int64_t batch_size, i
 
 enum { OE_SGD = 0, OE_ADAM, OE_ADAMW };
 
+/* The kinds go by the lower-case names of Python's classes, such as "rmsprop". -1 and NULL mean that there is none. */
+OE_API int32_t oe_optimizer_kind(const char* name);
+OE_API const char* oe_optimizer_name(int32_t kind);
+
+/* One number a run, or one for all. With neither data nor a count they are absent. */
 typedef struct oe_values {
   const double* data;
   int64_t count;
 } oe_values;
 
+typedef struct oe_setting {
+  const char* name;
+  oe_values values;
+} oe_setting;
+
+typedef struct oe_settings {
+  const oe_setting* items;
+  int64_t count;
+} oe_settings;
+
+/* A number that is absent has the kind's default. */
 typedef struct oe_optimizer {
   size_t size;
   int32_t kind;
@@ -331,12 +356,24 @@ typedef struct oe_optimizer {
   oe_values eps;
   oe_values weight_decay;
   oe_array schedule; /* OE_FLOAT64 (runs, steps) factors of lr, indexed by a run's count of non-empty steps */
+
+  /* Any number by the name of Python's argument: "clip_norm", "alpha", "betas[0]". A flag is 0 or 1. */
+  oe_settings settings;
+  /* Factors of lr and weight_decay, named by fnmatch patterns over the tensors' names. The last match wins. An lr_scale
+   * of 0 freezes a tensor. */
+  oe_settings lr_scale;
+  oe_settings decay_scale;
+  /* In place of `schedule`: "constant", "linear", "cosine" or "step". Its settings are "warmup" and "steps", with "end"
+   * or with "step_size" and "gamma". Without "steps" it spans the non-empty steps of each run's whole order. */
+  const char* schedule_shape;
+  oe_settings schedule_settings;
 } oe_optimizer;
 
 static inline oe_optimizer oe_default_optimizer(int32_t kind) {
   static const double zero = 0, lr = 1e-3, beta1 = 0.9, beta2 = 0.999, eps = 1e-8, adamw_decay = 0.01;
   OE_BLANK(oe_optimizer, optimizer);
   optimizer.kind = kind;
+  if (kind > OE_ADAMW) return optimizer;
   optimizer.lr.data = &lr;
   optimizer.momentum.data = &zero;
   optimizer.beta1.data = &beta1;
@@ -349,10 +386,21 @@ static inline oe_optimizer oe_default_optimizer(int32_t kind) {
 }
 
 OE_API oe_status oe_optimizer_check(const oe_optimizer* optimizer);
+/* Fills the (runs, steps) array that trains to the bits of the optimizer's schedule, over an order of so many steps. */
+OE_API oe_status oe_schedule_factors(const oe_optimizer* optimizer, int64_t runs, int64_t steps, double* factors);
 
 /* ---- States: all that runs need to carry on ---- */
 
+/* Optimizers of one family carry on each other's states. AdamW is of Adam's; any other's family is its own kind. */
 enum { OE_FAMILY_SGD = 0, OE_FAMILY_ADAM };
+
+/* What early stopping remembers of a run. Its steps are those of the order, and -1 if there is none. */
+typedef struct oe_watch {
+  double best_loss;
+  int64_t best_at;
+  int64_t stale_records; /* since the best */
+  int64_t stopped_at;    /* a stopped run stays so */
+} oe_watch;
 
 typedef struct oe_state {
   size_t size;
@@ -360,9 +408,12 @@ typedef struct oe_state {
   int32_t arithmetic_version;
   oe_array weights;       /* (runs, params) in OE_FLOAT32 or OE_FLOAT64 */
   oe_array first_moment;  /* like `weights`; absent for plain SGD */
-  oe_array second_moment; /* like `weights`; for Adam only */
+  oe_array second_moment; /* like `weights`; for Adam, RMSprop and Muon */
   const int64_t* steps_taken;
   const int64_t* diverged_at;
+  oe_array third_moment; /* like `weights`; for centred RMSprop only */
+  const oe_watch* watch; /* one a run, or NULL */
+  oe_array best_weights; /* like `weights`, at watch->best_at; only with `watch`, and absent without patience */
 } oe_state;
 
 static inline oe_state oe_default_state(void) {
@@ -406,6 +457,20 @@ typedef struct oe_train_options {
   /* One a run, or one for all. A network with dropout is refused without them. */
   const uint64_t* dropout_seeds;
   int64_t dropout_seed_count;
+
+  /* In place of `held_out`: several sets, which give its outputs a last axis. */
+  const oe_dataset* const* held_out_sets;
+  int64_t held_out_set_count;
+
+  oe_values label_smoothing; /* of the training loss, which must be "cross_entropy" */
+  oe_array example_weights;  /* (runs, n) factors of each example's loss. The divisor stays the count. */
+
+  /* Early stopping judges each record by the loss on the first held-out set, or without one by the training loss. A run
+   * stops at a loss of at most stop_at_loss, or goes back to its best weights and stops after `patience` records
+   * without a lower one. Its later records are NaN, and its later snapshots hold its last weights. */
+  oe_values patience;
+  oe_values stop_at_loss;
+  int64_t unjudged_records; /* so many of the last; a job that is cut in two can thus end between two that count */
 } oe_train_options;
 
 /* Where a call's time went, in seconds. With several threads a phase is their mean, so the phases add up to a little
@@ -436,11 +501,14 @@ typedef struct oe_train_outputs {
   void* snapshots; /* (runs, snapshots, params) */
   oe_report report;
   oe_timings timings;
+  void* third_moment; /* (runs, params) */
+  oe_watch* watch;    /* (runs) */
+  void* best_weights; /* (runs, params) */
 } oe_train_outputs;
 
 typedef struct oe_train_shape {
   int64_t runs;
-  int32_t moments; /* 0 for plain SGD, 1 with momentum, 2 for Adam */
+  int32_t moments; /* 0 for plain SGD, 1 with momentum, 2 for Adam; at most 3 */
   int32_t has_held_out_accuracy;
   int64_t batch_size; /* without slots that no step can fill */
 } oe_train_shape;
@@ -472,6 +540,9 @@ OE_API oe_status oe_query_check(const oe_net* net, const oe_array* weights, cons
 /* Mean loss and accuracy, (runs) each. `accuracy` may be NULL. */
 OE_API oe_status oe_evaluate(const oe_net* net, const oe_array* weights, const oe_dataset* data,
                              const oe_execution* execution, double* loss, double* accuracy);
+/* Each example's own mean loss: (runs, n). It is NaN for one with no scored position. It runs on the CPU only. */
+OE_API oe_status oe_evaluate_each(const oe_net* net, const oe_array* weights, const oe_dataset* data,
+                                  const oe_execution* execution, double* losses);
 /* The last layer's outputs, before any softmax or sigmoid: (runs, n, outputs) or (runs, n, context, outputs). */
 OE_API oe_status oe_predict(const oe_net* net, const oe_array* weights, const oe_dataset* data,
                             const oe_execution* execution, void* outputs);
@@ -509,6 +580,9 @@ typedef struct oe_batch {
   oe_array output_gradient; /* (runs * n, outputs): your loss's gradient at the outputs; summed, not averaged */
   /* Optional, OE_UINT8: (runs) or (runs, n). Where it is 0 there is no example, and the arrays may hold anything. */
   oe_array mask;
+  /* Optional, and as in oe_train_options. */
+  oe_array example_weights; /* (runs * n) */
+  oe_values label_smoothing;
 } oe_batch;
 
 static inline oe_ensemble_options oe_default_ensemble_options(void) {
@@ -536,13 +610,17 @@ OE_API oe_status oe_ensemble_step(oe_ensemble* ensemble, const oe_batch* batch, 
 /* Fills what oe_predict does. x has n rows that all runs share or, if `per_run`, n rows for each run. */
 OE_API oe_status oe_ensemble_predict(oe_ensemble* ensemble, const oe_array* x, int32_t per_run, void* outputs);
 
-/* Fills the weights, deltas, moments, steps_taken and diverged_at that are asked for, on the host. A delta is from the
+/* Fills the deltas and the parts of a state that are asked for, on the host. A delta is from the
  * weights that the run was created or last overwritten with. */
 OE_API oe_status oe_ensemble_read(oe_ensemble* ensemble, oe_train_outputs* outputs);
 /* A copy to save, or to train on. Free it with oe_state_destroy. */
 OE_API oe_status oe_ensemble_state(oe_ensemble* ensemble, oe_state** state);
-/* New rates for the next steps. The family must stay the same. */
+/* New numbers, scales and schedule for the next steps. The family must stay the same. */
 OE_API oe_status oe_ensemble_set_optimizer(oe_ensemble* ensemble, const oe_optimizer* optimizer);
+/* Judges one record of early stopping, as oe_train does, by a loss for each run that you have measured. Its step is the
+ * run's steps_taken. A run that has stopped sits out every step until it is reset or overwritten. */
+OE_API oe_status oe_ensemble_record(oe_ensemble* ensemble, const double* losses, oe_values patience,
+                                    oe_values stop_at_loss);
 /* Takes runs back to where their deltas are zero, with a fresh optimizer. */
 OE_API oe_status oe_ensemble_reset(oe_ensemble* ensemble, const int64_t* runs, int64_t count);
 /* Gives runs new weights or a new state, whichever is not NULL, of `count` rows or of one. */

@@ -42,6 +42,7 @@ def from_torch(
 
     A copy of `module` is run on one input, of features or of token ids `(examples, context)`. Whatever the layers
     can't represent is a `ValueError` that names it. The weights are float64 if the module's are, and otherwise float32.
+    If some parameters are frozen, a warning gives the `lr_scale` that keeps them so.
 
     Args:
         module: In training mode its dropout is kept, and in `eval()` mode left out.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,10 +58,27 @@ def convert(module: torch.nn.Module, loss: str, context: int | None) -> tuple[An
             order = _order_of_weights(stand_in, reading)
             net = _as_mlp(reading.layers, loss) or Network(reading.layers, loss=loss)
             _check(stand_in, reading, net, order)
+            _tell_of_frozen(module, stand_in, net, order)
     except Refusal as refusal:
         raise ValueError(f"module can't become a network: {refusal}") from refusal.__cause__
     parameters = [_convert.numbers(tensor.cpu(), name).ravel() for name, tensor in module.named_parameters()]
     return net, np.concatenate(parameters)[order.numpy()]
+
+
+def _tell_of_frozen(module: torch.nn.Module, stand_in: StandIn, net: AnyNetwork, order: Tensor) -> None:
+    """Frozen are the parameters that require no gradient, and those that got none in `_check`, as under `no_grad`."""
+    copies = list(stand_in.parameters.values())
+    has_gradients = any(copy.grad is not None for copy in copies)
+    pairs = zip(module.parameters(), copies, strict=True)
+    is_frozen = torch.tensor([not own.requires_grad or (has_gradients and copy.grad is None) for own, copy in pairs])
+    tensors = net.unflatten(is_frozen[_owners(stand_in)][order].float().numpy())
+    lr_scale = {name: 0 for name, flags in tensors.items() if flags.all()}
+    partly = [name for name, flags in tensors.items() if flags.any() and name not in lr_scale]
+    told = [f"to keep them so, give the optimizer lr_scale={lr_scale}"] if lr_scale else []
+    if partly:
+        told.append(f"{', '.join(map(repr, partly))} would be frozen only in part, which lr_scale can't do")
+    if told:
+        warnings.warn(f"module has frozen parameters, which train like any other here; {'; '.join(told)}", stacklevel=4)
 
 
 def _read_with_right_input(stand_in: StandIn, context: int | None) -> Reading:
@@ -224,7 +242,7 @@ def _check(stand_in: StandIn, reading: Reading, net: AnyNetwork, order: Tensor) 
     errors = torch.randn(ours.shape, generator=generator, dtype=torch.float64)
     our_gradient = _end_to_end(list(torch.autograd.grad((ours * errors).sum(), list(rebuilt.parameters()))))
     (theirs.flatten() * errors.flatten()).sum().backward()
-    # A parameter that gets none is frozen by `no_grad`, and frozen weights are taken like any other.
+    # A parameter that gets none is frozen by `no_grad`, and its weights are taken like any other.
     gradients = [torch.full_like(p, torch.nan) if p.grad is None else p.grad.to_dense() for p in parameters]
     their_gradient = _end_to_end(gradients)[order]
     if not _agree(their_gradient.where(~their_gradient.isnan(), our_gradient), our_gradient):

@@ -5,7 +5,7 @@ from .commutation import commute
 from .merges import merge, score_merge
 from .noise import critical_batch_size, fisher, noise_scale
 from .parallel import train_parallel
-from .plots import plot_frontier, plot_heat_map, plot_orders, plot_trajectories
+from .plots import plot_frontier, plot_heat_map, plot_orders, plot_stages, plot_trajectories
 from .population import align, barrier, pairwise_distances, split_variance
 from .summaries import summary
 
@@ -23,6 +23,7 @@ __all__ = [
     "plot_frontier",
     "plot_heat_map",
     "plot_orders",
+    "plot_stages",
     "plot_trajectories",
     "predict_order",
     "score_merge",

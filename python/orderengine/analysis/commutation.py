@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import _convert
+from .. import _convert, orders
 from .._convert import Array, Seeds
 from .._execution import Execution, Progress
 from .._network import AnyNetwork, network_handle
-from .._optimizers import Optimizer
+from .._optimizer_base import Optimizer
+from .arguments import one_number
 from .experiment import Experiment, controls_of, layers_of
 from .intervals import with_bootstrap
 from .merges import for_books, merge
-from .readings import THEN, Reader, choose_readings, prefix_tree, require_shared
-from .shelf import Books, Shelf
+from .readings import THEN, Reader, choose_readings, lacks_steps, prefix_tree, require_shared, stopping_keywords
+from .shelf import Books, PerBook, Shelf
 from .summaries import summary
 
 if TYPE_CHECKING:
@@ -42,9 +43,15 @@ def commute(
     init_scheme: str = "pytorch",
     batch_size: int = 1,
     epochs: int = 1,
+    label_smoothing: float = 0,
+    example_weights: PerBook | None = None,
+    patience: int | None = None,
+    stop_at_loss: float | None = None,
+    record_every: int | None = None,
     max_orders: int = 120,
     sample_seed: int = 0,
     pairs: bool = True,
+    stages: bool = False,
     merges: Sequence[str] | Mapping[str, Mapping[str, Any]] = ("sum", "mean"),
     dtype: DTypeLike = "float32",
     backend: str = "auto",
@@ -56,13 +63,18 @@ def commute(
 
     Args:
         books: A list of data sets, or a dict that names them.
-        carry_optimizer: Whether momentum, Adam's moments and the schedule go on from one book to the next.
+        carry_optimizer: Whether momentum, Adam's moments and the schedule go on from one book to the next. If not, the
+            schedule restarts with each book, and without `steps` spans it. If so, a schedule needs its `steps`.
         held_out: Data for each book to be scored on; by default the books themselves.
         seeds: Each fixes the starting weights, unless `init` gives them, one shuffle of each book, and the masks
             of any dropout.
         init_scheme: As in `net.init`, for the seeds' starting weights.
+        label_smoothing, example_weights: As in `train`, with a vector of weights for each book.
+        patience, stop_at_loss, record_every: End the reading of a book as in `train`, by the loss on what that book is
+            scored on. The run then goes on to the next. Mixed books are judged by all books' data.
         max_orders: With more orders than this, it takes the one given, its reverse and a sample by `sample_seed`.
         pairs: Whether to read every pair of books both ways, which costs nothing extra when all orders are read.
+        stages: Score every book after every stage of each order, and give backward and forward transfer.
         merges: Methods of `merge`, or a dict from labels to its keywords, such as `{"half": {"scale": 0.5}}`.
         verbose: Print `analysis.summary` of the result.
     """
@@ -86,7 +98,18 @@ def commute(
         "dtype": dtype,
         "backend": backend,
         "threads": threads,
+        "label_smoothing": one_number(label_smoothing, "label_smoothing"),
+        "example_weights": None if example_weights is None else shelf.end_to_end(example_weights, "example_weights"),
     }
+    stopping = stopping_keywords(record_every, patience=patience, stop_at_loss=stop_at_loss)
+    if patience is not None and held_out is None:
+        raise ValueError("patience counts records without a lower held-out loss, so it needs held_out")
+    carries, stages = _convert.flag(carry_optimizer, "carry_optimizer"), _convert.flag(stages, "stages")
+    if carries and lacks_steps(optimizer):
+        raise ValueError(
+            "the schedule carries on from book to book, and without steps it could span one book or all; give it its "
+            f"steps, which for all are {orders.blocks(shelf.sizes, epochs=epochs).n_steps(batch_size)}"
+        )
     rules = _merge_rules(merges, shelf, net)
 
     count, levels, controls = len(shelf), prefix_tree(readings), controls_of(net)
@@ -100,9 +123,9 @@ def commute(
     call = Execution("training", progress=progress)
     with call, np.errstate(over="ignore", invalid="ignore"):
         next_progress = _progress_by_book(call.listener, len(groups) * (prefixes + (1 + len(controls)) * count))
-        reader = Reader(net, shelf, epochs, _convert.flag(carry_optimizer, "carry_optimizer"), settings, next_progress)
+        reader = Reader(net, shelf, tails if stopping else None, epochs, carries, settings | stopping, next_progress)
         parts = [
-            Experiment(reader, tails, levels, start[group], keys[group], pairs_at_once).measure(rules, pairs)
+            Experiment(reader, tails, levels, start[group], keys[group], pairs_at_once).measure(rules, pairs, stages)
             for group in groups
         ]
 
@@ -120,6 +143,7 @@ def commute(
             "merge": list(rules),
             "layer": list(layers_of(net)),
             "control": controls,
+            **({"stage": np.arange(count + 1)} if stages else {}),
         },
         attrs={
             "optimizer": repr(optimizer),

@@ -18,6 +18,7 @@ from .noise import fisher
 from .readings import Level, Reached, Reader
 from .scoring import scored_counts, scored_positions
 from .shelf import Shelf
+from .stages import transfers
 from .sums import total
 
 Measures: TypeAlias = dict[str, tuple[tuple[str, ...], Array]]  # the seed is each one's last axis
@@ -51,42 +52,58 @@ class Experiment:
     seeds: Array
     pairs_at_once: int
 
-    def measure(self, rules: dict[str, dict[str, Any]], pairs: bool) -> Measures:
+    def measure(self, rules: dict[str, dict[str, Any]], pairs: bool, stages: bool) -> Measures:
         reader, start, readings = self.reader, self.start, np.arange(len(self.levels[0].of_reading))
         just_read = np.empty((len(readings), len(reader.shelf), len(start)))  # the loss on a book as it ends
+        by_stage: list[Array] = []
         of_pairs: Measures = {}
         for depth, (level, reached) in enumerate(
             zip(self.levels, reader.read(self.levels, start, self.seeds), strict=True)
         ):
-            fresh_loss = np.empty(reached.weights.shape[:2])
-            for book in np.unique(level.books):
-                ends_here = level.books == book
-                fresh_loss[ends_here] = self._loss(reached.weights[ends_here], self.tails.books[book])
-            just_read[readings, level.books[level.of_reading]] = fresh_loss[level.of_reading]
+            if stages or depth == len(self.levels) - 1:
+                by_stage.append(self._scores(reached.weights)[:, level.of_reading])
+                fresh_loss = by_stage[-1][0, readings, level.books[level.of_reading]]
+            else:
+                fresh_loss = self._loss_on_own_book(reached.weights, level.books)[level.of_reading]
+            just_read[readings, level.books[level.of_reading]] = fresh_loss
             if depth == 0:
                 after_one = reached
             elif depth == 1 and pairs:
                 of_pairs["pair_commutator"] = ("book", "other"), self._pair_gaps(after_one, reached)
         alone, finals = after_one.weights - start, reached.weights[level.of_reading]
-        order_loss = self._losses(finals)
 
         merged = np.reshape(
             [start + self._merge(alone, after_one.steps_taken, rule) for rule in rules.values()],
             (len(rules), *start.shape),
         ).astype(start.dtype)
-        before, mixed, *merged_loss = self._losses(np.stack([start, reader.read_mixed(start, self.seeds), *merged]))
+        others = self._scores(np.stack([start, reader.read_mixed(start, self.seeds), *merged]))
+        arms = np.concatenate([others[:, :1], by_stage[-1][:, :2], others[:, 1:]], axis=1)
         controls = [self._control(name) for name in controls_of(reader.net)]
         of_arms: Measures = {
-            "order_loss": (("order", "book"), order_loss),
-            "forgetting": (("order", "book"), order_loss - just_read),
-            "loss": (("arm", "book"), np.stack([before, *order_loss[:2], mixed, *merged_loss])),
-            "alone_loss": (("other", "book"), self._losses(start + alone)),
+            **self._named("order_", ("order", "book"), by_stage[-1]),
+            "forgetting": (("order", "book"), by_stage[-1][0] - just_read),
+            **self._named("", ("arm", "book"), arms),
+            **self._named("alone_", ("other", "book"), self._scores(start + alone)),
             "control_distance": (("control",), distance(controls, finals[0])),
             "additivity_gap": ((), distance(finals[0] - start, total(alone, 0))),
             "merge_distance": (("merge",), distance(merged, finals[0])),
             "book_cosine": (("book", "other"), cosine(alone[:, np.newaxis], alone)),
         }
-        return self._between_orders(finals) | of_arms | of_pairs
+        of_stages = self._of_stages(others[:, :1], by_stage) if stages else {}
+        return self._between_orders(finals) | of_arms | of_pairs | of_stages
+
+    def _of_stages(self, before: Array, by_stage: list[Array]) -> Measures:
+        scores = np.stack([np.broadcast_to(before, by_stage[0].shape), *by_stage], axis=2)
+        readings = np.transpose([level.books[level.of_reading] for level in self.levels])
+        measures = self._named("stage_", ("order", "stage", "book"), scores)
+        for suffix, gains in zip(("_loss", ""), (-scores[0], *scores[1:]), strict=False):
+            for way, values in zip(("backward", "forward"), transfers(gains, readings), strict=True):
+                measures[f"{way}_transfer{suffix}"] = ("order",), values
+        return measures
+
+    @staticmethod
+    def _named(prefix: str, dims: tuple[str, ...], scores: Array) -> Measures:
+        return {prefix + name: (dims, values) for name, values in zip(("loss", "accuracy"), scores, strict=False)}
 
     def _control(self, name: str) -> Array:
         """The order given again, with one thing changed."""
@@ -168,14 +185,22 @@ class Experiment:
             "progress": False,
         }
 
-    def _loss(self, weights: Array, tail: Dataset) -> Array:
-        return evaluate(self.reader.net, weights.reshape(-1, weights.shape[-1]), tail, **self._place).loss.reshape(
-            weights.shape[:-1]
-        )
+    def _score(self, weights: Array, tail: Dataset) -> Array:
+        """Along a new first axis: the loss and, if there are classes, the accuracy."""
+        found = evaluate(self.reader.net, weights.reshape(-1, weights.shape[-1]), tail, **self._place)
+        has_classes = self.tails.has_classes(self.reader.net, self.start[:1])
+        accuracy = np.full_like(found.loss, np.nan) if found.accuracy is None else found.accuracy
+        return np.reshape([found.loss, accuracy][: 1 + has_classes], (-1, *weights.shape[:-1]))
 
-    def _losses(self, weights: Array) -> Array:
-        """`(models, books, seeds)`."""
-        return np.stack([self._loss(weights, tail) for tail in self.tails.books], axis=1)
+    def _scores(self, weights: Array) -> Array:
+        """`(loss and accuracy, models, books, seeds)`."""
+        return np.stack([self._score(weights, tail) for tail in self.tails.books], axis=2)
+
+    def _loss_on_own_book(self, weights: Array, books: Array) -> Array:
+        loss = np.empty(weights.shape[:2])
+        for book in np.unique(books):
+            loss[books == book] = self._score(weights[books == book], self.tails.books[book])[0]
+        return loss
 
     def _merge(self, alone: Array, steps_taken: Array, rule: dict[str, Any]) -> Array:
         reader = self.reader

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import fnmatch
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,17 +17,20 @@ from .. import _convert
 from .._convert import Array, Seeds
 from .._data import Dataset, matched
 from .._network import AnyNetwork, dropout_seed_array
-from .._optimizers import SGD, Optimizer
+from .._optimizer_base import SCALES, Optimizer
+from .._optimizers import SGD
 from .._queries import evaluate
 from .._state import State
 from .._train import train
 from ..orders import Orders, as_orders
 from . import merges
+from .arguments import one_number
 from .dropout import further_seeds
 from .noise import fisher
-from .readings import require_shared
+from .readings import lacks_steps, require_shared, stopping_keywords
 from .scoring import require_scored, scored_counts, scored_slots
 from .shelf import AnyBook, as_book
+from .stopping import Judge
 
 if TYPE_CHECKING:
     import xarray
@@ -47,6 +52,11 @@ def train_parallel(
     batch_size: int = 1,
     dropout_seeds: Seeds | None = None,
     held_out: AnyBook | None = None,
+    label_smoothing: float = 0,
+    example_weights: ArrayLike | None = None,
+    patience: int | None = None,
+    stop_at_loss: float | None = None,
+    record_every: int | None = None,
     compare: bool = True,
     reader_optimizer: Optimizer | None = None,
     dtype: DTypeLike = "float32",
@@ -58,6 +68,7 @@ def train_parallel(
     Args:
         orders: What one reader would read, one row a run. They are expanded in memory.
         carry_optimizer: Whether each worker keeps its momentum, moments and place in the schedule across merges.
+            If not, the schedule restarts after each. Either way it counts a worker's own steps, and needs its `steps`.
         workers: How many. A sequence adds an axis to the result, which is then the frontier.
         merge_every: A worker's steps between merges. A sequence adds an axis too.
         merge: A method of `merge`, or a dict of its keywords. `"mean"` alone is FedAvg. `scale` may be one a worker.
@@ -66,18 +77,30 @@ def train_parallel(
         dropout_seeds: As in `train`, for the one reader. From its run's seed each worker gets masks of its own, and
             new ones whenever its optimizer starts afresh.
         held_out: What the losses are measured on; by default `data`.
+        label_smoothing, example_weights: As in `train`.
+        patience, stop_at_loss, record_every: As in `train`, by the loss on what is measured. The workers are judged at
+            the first merge by which they have together passed each multiple of `record_every` steps.
         compare: Whether to train the one reader, for `reader_loss` and `excess`.
         reader_optimizer: The one reader's, if it is tuned apart or needs a longer schedule.
 
     Returns:
         For each run `weights`, `loss`, `diverged`, `reader_loss`, and `excess`, which is loss / reader_loss - 1.
+        With early stopping, `stopped_at` has the steps that the workers had taken together, or -1.
     """
     import xarray  # noqa: PLC0415
 
     if shares not in ("interleaved", "contiguous"):
         raise ValueError(f"shares is {shares!r}, but must be 'interleaved' or 'contiguous'")
-    if outer is not None and (not isinstance(outer, SGD) or require_shared(outer).schedule is not None):
-        raise TypeError(f"outer must be an SGD without a schedule, got {_convert.describe(outer)}")
+    if outer is not None and not (isinstance(outer, SGD) and _is_plain(require_shared(outer))):
+        raise TypeError(f"outer must be an SGD without a schedule, clipping or scales, got {_convert.describe(outer)}")
+    if lacks_steps(require_shared(optimizer)):
+        raise ValueError(
+            "without steps, the schedule could span the whole order, a worker's share or the steps between two merges; "
+            "give it its steps"
+        )
+    stopping = stopping_keywords(record_every, patience=patience, stop_at_loss=stop_at_loss)
+    if patience is not None and held_out is None:
+        raise ValueError("patience counts records without a lower held-out loss, so it needs held_out")
     data = as_book(data, "data")
     scored = data if held_out is None else matched(as_book(held_out, "held_out"), data, "held_out")
     require_scored(net, scored, "data" if held_out is None else "held_out")
@@ -88,25 +111,31 @@ def train_parallel(
     axes = {name: _convert.integers(values.ravel().tolist(), name, 1) for name, values in given.items()}
     place: dict[str, Any] = {"backend": backend, "threads": threads}
     settings: dict[str, Any] = place | {
-        "optimizer": require_shared(optimizer),
+        "optimizer": optimizer,
         "batch_size": batch_size,
         "dtype": dtype,
+        "label_smoothing": one_number(label_smoothing, "label_smoothing"),
+        "example_weights": None
+        if example_weights is None
+        else _convert.matrix(example_weights, "example_weights", "n"),
     }
     rule = {"method": merge} if isinstance(merge, str) else dict(merge)
-    scheme = _Scheme(net, data, settings, _convert.flag(carry_optimizer, "carry_optimizer"), rule, outer)
+    scheme = _Scheme(
+        net, data, settings, _convert.flag(carry_optimizer, "carry_optimizer"), rule, outer, scored, stopping
+    )
 
     slots = as_orders(orders).to_array(batch_size)
     # Without a comparison the reader takes no step, and only checks and broadcasts the starting weights.
     seeds = dropout_seed_array(dropout_seeds)
     alone: dict[str, Any] = settings | {"optimizer": reader_optimizer or optimizer, "dropout_seeds": seeds}
+    alone |= stopping | {"held_out": scored} if stopping else {}
     reader = train(net, data, slots, init=init, steps=None if compare else (0, 0), **alone).weights
     start = np.broadcast_to(_convert.floats(_convert.matrix(init, "init", "P"), reader.dtype, "init"), reader.shape)
     steps = np.broadcast_to(slots, (len(start), slots.shape[1])).reshape(len(start), -1, batch_size)
     seeds = None if seeds is None else np.broadcast_to(seeds, len(start))
     cases = itertools.product(*axes.values())
-    weights = np.array(
-        [scheme.run(start, _deal(steps, count, shares), every, seeds) for count, every in cases], reader.dtype
-    )
+    outcomes = [scheme.run(start, _deal(steps, count, shares), every, seeds, steps.shape[1]) for count, every in cases]
+    weights = np.array([final for final, _ in outcomes], reader.dtype)
     shape = (*map(len, axes.values()), len(start))
     loss = evaluate(net, weights.reshape(-1, net.n_params), scored, **place).loss.reshape(shape)
     dims = (*axes, "run")
@@ -115,11 +144,17 @@ def train_parallel(
         "loss": (dims, loss),
         "diverged": (dims, ~np.isfinite(loss)),
     }
+    if stopping:
+        variables["stopped_at"] = dims, np.reshape([stopped_at for _, stopped_at in outcomes], shape)
     if compare:
         reader_loss = evaluate(net, reader, scored, **place).loss
         variables |= {"reader_loss": ("run", reader_loss), "excess": (dims, loss / reader_loss - 1)}
     result = xarray.Dataset(variables, coords={name: list(values) for name, values in axes.items()})
     return result.squeeze([name for name, values in given.items() if values.ndim == 0])
+
+
+def _is_plain(optimizer: Optimizer) -> bool:
+    return all(getattr(optimizer, name) is None for name in ("schedule", "clip_norm", *SCALES))
 
 
 def _deal(steps: Array, workers: int, shares: str) -> Array:
@@ -143,28 +178,53 @@ class _Scheme:
     carries_optimizer: bool
     rule: dict[str, Any]
     outer: SGD | None
+    scored: Dataset
+    stopping: dict[str, Any]
 
-    def run(self, weights: Array, steps: Array, merge_every: int, dropout_seeds: Array | None) -> Array:
+    def run(
+        self, weights: Array, steps: Array, merge_every: int, dropout_seeds: Array | None, total: int
+    ) -> tuple[Array, Array]:
+        """The final weights, and `stopped_at`. All workers together have `total` steps."""
         runs, workers, count, _ = steps.shape
+        settings, judge = dict(self.settings), Judge(weights, **self.stopping)
+        if (factors := settings["example_weights"]) is not None and len(factors) > 1:
+            settings["example_weights"] = np.repeat(factors, workers, axis=0)
         state: State | None = None
         velocity = np.zeros_like(weights)
         for first in range(0, count, merge_every):
             slots, spread = steps[:, :, first : first + merge_every], np.repeat(weights, workers, axis=0)
+            slots = (
+                np.where(judge.goes_on[:, np.newaxis, np.newaxis, np.newaxis], slots, -1) if self.stopping else slots
+            )
             init = replace(state, weights=spread) if state is not None and self.carries_optimizer else spread
             restarts = 0 if self.carries_optimizer else first // merge_every
             numbers = restarts * workers + np.arange(workers)
             seeds = None if dropout_seeds is None else further_seeds(dropout_seeds[:, np.newaxis], numbers).ravel()
             order = slots.reshape(runs * workers, -1)
-            result = train(self.net, self.data, order, init=init, dropout_seeds=seeds, progress=False, **self.settings)
+            result = train(self.net, self.data, order, init=init, dropout_seeds=seeds, progress=False, **settings)
             state = result.state
             with np.errstate(over="ignore", invalid="ignore"):
                 step = self._merge(result.deltas.reshape(runs, workers, -1), weights, scored_slots(slots, self._counts))
                 if (outer := self.outer) is not None:
-                    step = step - outer.weight_decay * weights
+                    step = step - outer.weight_decay * np.where(self._is_frozen, 0, weights)
                     velocity = outer.momentum * velocity + step
                     step = outer.lr * (step + outer.momentum * velocity if outer.nesterov else velocity)
                 weights = weights + step
-        return weights
+            if judge.is_due(done := min((first + merge_every) * workers, total)):
+                place = {name: settings[name] for name in ("backend", "threads")}
+                judge.record(done, weights, evaluate(self.net, weights, self.scored, progress=False, **place).loss)
+                if not judge.goes_on.any():
+                    break
+        return np.where(judge.goes_on[:, np.newaxis], weights, judge.kept), judge.stopped_at
+
+    @cached_property
+    def _is_frozen(self) -> Array:
+        """By weight."""
+        scales, shapes = self.settings["optimizer"].lr_scale or {}, self.net.shapes
+        factors = [
+            [1, *(factor for key, factor in scales.items() if fnmatch.fnmatchcase(name, key))][-1] for name in shapes
+        ]
+        return np.repeat(np.equal(factors, 0), [math.prod(shape) for shape in shapes.values()])
 
     @cached_property
     def _counts(self) -> Array:

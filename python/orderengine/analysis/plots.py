@@ -152,6 +152,43 @@ def plot_orders(result: xarray.Dataset) -> Figure:
     return figure
 
 
+def plot_stages(result: xarray.Dataset, order: str | int = 0, measure: str | None = None) -> Figure:
+    """Each book's score after each stage of one order, from `commute(stages=True)`. A dot marks where it was read.
+
+    Args:
+        order: A label or a place in `result.order`; by default the order given.
+        measure: `"accuracy"` or `"loss"`; by default accuracy, if there is one.
+    """
+    measure = measure or ("accuracy" if "stage_accuracy" in result else "loss")
+    if f"stage_{measure}" not in result:
+        raise ValueError(f"result has no stage_{measure}; it needs commute(stages=True), and for accuracy classes")
+    labels = result["order"].values.tolist()
+    if isinstance(order, str) and order not in labels:
+        raise ValueError(f"order is {order!r}, but must be one of the result's, such as {labels[0]!r}")
+    place = labels.index(order) if isinstance(order, str) else _convert.integer(order, "order", 0, len(labels) - 1)
+    reading = books_of(labels[place], result["book"].values)
+    scores = bootstrap(
+        result[f"stage_{measure}"].isel(order=place).sel(book=reading).transpose("book", "stage", "seed").values
+    )
+    figure, axes = _chart("Every book after every stage", "after reading", f"{measure} on {result.attrs['scored_on']}")
+    stages, names = np.arange(len(reading) + 1), _names(reading)
+    lines = []
+    for read_at, ((mean, low, high, _), colour) in enumerate(
+        zip(scores.swapaxes(1, 2), cycle(COLOURS), strict=False), 1
+    ):
+        axes.fill_between(stages, low, high, color=colour, alpha=0.15, linewidth=0)
+        lines += axes.plot(stages, mean, "o-", markevery=[read_at], color=colour)
+    every = -(-len(stages) // _MOST_TICKS)
+    axes.set_xticks(stages[::every], ["nothing", *names][::every], rotation=30, ha="right", **_AS_TEXT)
+    if len(names) <= len(COLOURS):
+        for text in figure.legend(lines, names, loc="outside right upper", frameon=False).get_texts():
+            text.update(_AS_TEXT)
+    lost = f" Up to {scores[..., 3].max():.0f} diverged." if scores[..., 3].any() else ""
+    note = f"{spread_note(result.sizes['seed'], 'bands', 'bootstrap')}. A dot marks the book just read.{lost}"
+    figure.supxlabel(note, fontsize=9, color=_GREY)
+    return figure
+
+
 def plot_frontier(result: xarray.Dataset) -> Figure:
     """The loss of `train_parallel` against the workers, a line for each `merge_every`, beside one reader."""
     loss = result["loss"]

@@ -6,18 +6,21 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .. import _convert, orders
+from .. import orders
 from .._convert import Array
+from .._data import Dataset
 from .._network import AnyNetwork
-from .._optimizers import Optimizer
+from .._optimizer_base import Optimizer, checked_optimizer
 from .._result import Result
 from .._state import State
 from .._train import train
+from ..schedules import Schedule
+from .arguments import one_number
 from .dropout import further_seeds
 from .shelf import Shelf
 
@@ -27,11 +30,28 @@ THEN = " → "  # between the books in the label of an order
 
 
 def require_shared(optimizer: Optimizer) -> Optimizer:
-    _convert.instance(optimizer, Optimizer, "optimizer", "an orderengine SGD, Adam or AdamW")
-    for name, value in optimizer.__getstate__().items():
-        if any(np.ndim(part) > (name == "schedule") for part in (value if name == "betas" else [value])):
-            raise ValueError(f"the optimizer's {name} differs from run to run, but here all runs need the same")
+    numbers = dict(checked_optimizer(optimizer)._numbers())
+    varying = [name for name, values in numbers.items() if np.ndim(values)]
+    if isinstance(optimizer.schedule, np.ndarray) and optimizer.schedule.ndim > 1:
+        varying.append("schedule")
+    if varying:
+        name = "betas" if varying[0] in ("beta1", "beta2") else varying[0]
+        raise ValueError(f"the optimizer's {name} differs from run to run, but here all runs need the same")
     return optimizer
+
+
+def lacks_steps(optimizer: Optimizer) -> bool:
+    return isinstance(optimizer.schedule, Schedule) and optimizer.schedule.lacks_steps
+
+
+def stopping_keywords(record_every: int | None, **limits: Any) -> dict[str, Any]:
+    """For `train`. Empty if no run is to stop early."""
+    given = {name: one_number(limit, name) for name, limit in limits.items() if limit is not None}
+    if given and record_every is None:
+        raise ValueError(f"{min(given)} judges a run at its records, so it needs record_every")
+    if record_every is not None and not given:
+        raise ValueError("record_every says when a run is judged, so it needs patience or stop_at_loss")
+    return given | {"record_every": record_every} if given else {}
 
 
 def choose_readings(books: int, most: int, seed: int) -> list[Reading]:
@@ -100,10 +120,11 @@ class Reached:
 
 @dataclass(frozen=True)
 class Reader:
-    """How books are read. `settings` are keywords of `train`."""
+    """How books are read. `settings` are keywords of `train`. If they stop runs early, `watched` judges them."""
 
     net: AnyNetwork
     shelf: Shelf
+    watched: Shelf | None
     epochs: int
     carries_optimizer: bool
     settings: dict[str, Any]
@@ -111,14 +132,29 @@ class Reader:
 
     def read_on(self, reached: Reached, parents: Array, books: Array, seeds: Array) -> Reached:
         """Each of `parents`, a place in `reached`, reads one more book."""
-        rows = np.add.outer(parents * len(seeds), np.arange(len(seeds))).ravel()
-        sequence = np.repeat(books, len(seeds))[:, np.newaxis]
-        order = orders.blocks(self.shelf.sizes, sequence, epochs=self.epochs, seeds=np.tile(seeds, len(books)))
-        state = self._train(order, reached.init[rows], np.tile(reached.dropout_seeds, len(books)), len(books)).state
+        if self.watched is None:
+            state = self._read_together(reached, parents, books, seeds, None)
+        else:  # each book has held-out data of its own, and so a call
+            parts = [
+                self._read_together(
+                    reached, parents[books == book], books[books == book], seeds, self.watched.books[book]
+                )
+                for book in np.unique(books)
+            ]
+            state = _joined(parts)[np.argsort(np.repeat(books, len(seeds)), kind="stable").argsort()]
         weights, steps = state.weights.reshape(len(books), len(seeds), -1), state.steps_taken.reshape(len(books), -1)
         if self.carries_optimizer:
             return Reached(weights, state, steps, reached.dropout_seeds)
         return Reached(weights, state.weights, steps, further_seeds(reached.dropout_seeds, 1))
+
+    def _read_together(
+        self, reached: Reached, parents: Array, books: Array, seeds: Array, held_out: Dataset | None
+    ) -> State:
+        rows = np.add.outer(parents * len(seeds), np.arange(len(seeds))).ravel()
+        sequence = np.repeat(books, len(seeds))[:, np.newaxis]
+        order = orders.blocks(self.shelf.sizes, sequence, epochs=self.epochs, seeds=np.tile(seeds, len(books)))
+        dropout_seeds = np.tile(reached.dropout_seeds, len(books))
+        return self._train(order, reached.init[rows], dropout_seeds, len(books), held_out=held_out).state
 
     def read(self, levels: Sequence[Level], start: Array, seeds: Array) -> Iterator[Reached]:
         reached = Reached.nothing_read(start, seeds)
@@ -135,30 +171,30 @@ class Reader:
     def read_mixed(self, start: Array, seeds: Array) -> Array:
         """An optimizer that isn't carried starts afresh as often as in the other arms."""
         order = orders.shuffled(sum(self.shelf.sizes), epochs=self.epochs, seeds=seeds)
+        held_out = None if self.watched is None else self.watched.data
         if self.carries_optimizer:
-            return self._train(order, start, seeds, len(self.shelf)).weights
+            return self._train(order, start, seeds, len(self.shelf), held_out=held_out).weights
         batch_size, weights = self.settings["batch_size"], start
         lengths = [orders.sequential(size, epochs=self.epochs).n_steps(batch_size) for size in self.shelf.sizes]
         ends = np.minimum(np.cumsum([0, *lengths]), order.n_steps(batch_size))
-        for restarts, steps in enumerate(itertools.pairwise(ends)):
-            weights = self._train(order, weights, further_seeds(seeds, restarts), 1, steps).weights
+        for restarts, (first, end) in enumerate(itertools.pairwise(ends)):
+            optimizer = self.settings["optimizer"]
+            if lacks_steps(optimizer):
+                optimizer = optimizer._but(schedule=optimizer.schedule.spanning(max(1, end - first)))
+            own = {"steps": (first, end), "optimizer": optimizer, "held_out": held_out}
+            weights = self._train(order, weights, further_seeds(seeds, restarts), 1, **own).weights
         return weights
 
-    def _train(
-        self,
-        order: orders.Orders,
-        init: State | Array,
-        dropout_seeds: Array,
-        books: int,
-        steps: tuple[int, int] | None = None,
-    ) -> Result:
+    def _train(self, order: orders.Orders, init: State | Array, dropout_seeds: Array, books: int, **own: Any) -> Result:
+        progress = self.next_progress(books)
+        data = self.shelf.data
         return train(
-            self.net,
-            self.shelf.data,
-            order,
-            init=init,
-            dropout_seeds=dropout_seeds,
-            steps=steps,
-            progress=self.next_progress(books),
-            **self.settings,
+            self.net, data, order, init=init, dropout_seeds=dropout_seeds, progress=progress, **self.settings | own
         )
+
+
+def _joined(states: list[State]) -> State:
+    """Without their watches, since a run that has stopped one book goes on to the next."""
+    arrays = [name for name, rows in vars(states[0]).items() if isinstance(rows, np.ndarray)]
+    whole: dict[str, Any] = {name: np.concatenate([getattr(state, name) for state in states]) for name in arrays}
+    return replace(states[0], watch=None, **whole)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from functools import cached_property
 from typing import TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _columns, _convert, _native
@@ -18,6 +19,7 @@ from .scoring import require_scored
 
 AnyBook: TypeAlias = Dataset | tuple[ArrayLike, ArrayLike]
 Books: TypeAlias = Sequence[AnyBook] | Mapping[str, AnyBook]
+PerBook: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike]
 
 
 def as_book(book: AnyBook, name: str) -> Dataset:
@@ -82,6 +84,23 @@ class Shelf:
             except ValueError as error:
                 raise ValueError(f"{argument}[{name!r}]: {error}") from None
             require_scored(net, book, f"{argument}[{name!r}]")
+
+    def end_to_end(self, values: PerBook, name: str) -> Array:
+        """One number an example, from a vector for each book."""
+        if isinstance(values, Mapping):
+            by_name = {str(key): each for key, each in values.items()}
+            if sorted(by_name) != sorted(self.names):
+                raise ValueError(f"{name} has the books {list(by_name)}, but needs one for each of {self.names}")
+            values = [by_name[book] for book in self.names]
+        if not isinstance(values, Sized) or len(values) != len(self):
+            raise ValueError(
+                f"{name} must have a vector for each of {len(self)} books, got {_convert.describe(values)}"
+            )
+        vectors = [_convert.numbers(each, f"{name}[{book!r}]") for book, each in zip(self.names, values, strict=True)]
+        for book, size, vector in zip(self.names, self.sizes, vectors, strict=True):
+            if vector.shape != (size,):
+                raise ValueError(f"{name}[{book!r}] has shape {vector.shape}, but the book has {size} examples")
+        return np.concatenate(vectors)
 
     def has_classes(self, net: AnyNetwork, weights: Array) -> bool:
         """Whether the network's answers can be right or wrong, as opposed to near or far."""

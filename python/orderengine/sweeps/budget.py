@@ -38,13 +38,19 @@ def bytes_a_run(job: Job) -> int:
     """With one shard in training while the one before it is measured and written."""
     problem, keep = job.problem, job.keep
     params, item = problem.net.n_params, np.dtype(problem.dtype).itemsize
-    moments = 2 if problem.optimizer != "sgd" else int(problem.settings["momentum"].any())
-    outputs = (2 + moments) * params * item + 8 * (3 * problem.records + 2)
+    recipe = problem.recipe
+    moments = (
+        int(problem.settings["momentum"].any()) if recipe.optimizer == "sgd" else 2 + recipe.choices.get("centered", 0)
+    )
+    outputs = (2 + moments + ("patience" in problem.settings)) * params * item + 8 * (3 * problem.records + 2)
     inputs = params * (4 + item) + 8 * (2 * len(problem.axes) + 10)
     for part in problem.orders._parts:
-        inputs += sum(rows[0].nbytes for rows in (part.indices, part.sequence) if rows is not None and len(rows) > 1)
-    if problem.schedules is not None and len(problem.schedules) > 1:
-        inputs += 3 * problem.schedules[0].nbytes
+        inputs += sum(
+            rows[0].nbytes
+            for rows in (part.indices, part.sequence, part.left_out)
+            if rows is not None and len(rows) > 1
+        )
+    inputs += sum(3 * table[0].nbytes for table in recipe.tables.values() if len(table) > 1)
     one_cell = Grid((1,) * len(problem.axes), (1,) * len(problem.axes))
     encoded = 3 * sum(array.nbytes for name, array in job.shard_variables(one_cell).items() if "/" not in name)
     scratch = 32 * params if keep.mean_over else 0

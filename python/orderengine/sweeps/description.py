@@ -13,15 +13,19 @@ import numpy as np
 from .._convert import Array
 from .._data import Dataset
 from .._layered import as_plain_data, from_plain_data
+from .._network import MLP
 from .._order_parts import Kind, Part, Shuffle
 from ..orders import Orders
-from .problem import Problem
+from .problem import AXES, Problem
+from .recipe import Recipe
 
 _HASHED_VALUES = 2**20
 _SHOWN_VALUES = 8
-_ORDER_ARRAYS = ("indices", "sizes", "sequence", "padded_as", "seeds")
+_ORDER_ARRAYS = ("indices", "sizes", "sequence", "padded_as", "seeds", "left_out", "left_out_ranks", "rank_seeds")
 _ORDER_NUMBERS = ("block_length", "epochs", "first_epoch", "draws")
-_DEFAULTS = {"init_scheme": "pytorch"}  # left out of a description, so that older stores keep their fingerprints
+# These are left out of a description, so that older stores keep their fingerprints.
+_DEFAULTS: dict[str, Any] = {"init_scheme": "pytorch", "choices": {}, "example_weights": None}
+_TABLES = {"schedule": "schedules", "example_weights": "example_weights"}
 
 
 def describe_array(array: Array, dtype: str | None = None) -> list[Any] | str:
@@ -43,16 +47,24 @@ def describe_data(data: Dataset | None) -> dict[str, Any] | None:
 
 
 def describe_problem(problem: Problem) -> dict[str, Any]:
+    choices = dict(problem.recipe.choices)
+    tables = {_TABLES[name]: describe_array(table) for name, table in problem.recipe.tables.items()}
+    nesterov = choices.pop("nesterov", False)
+    optional = {
+        "init_scheme": problem.init_scheme,
+        "choices": choices,
+        "example_weights": tables.get("example_weights"),
+    }
     return {
         "net": as_plain_data(problem.net),
         "orders": {str(number): _describe_part(part) for number, part in enumerate(problem.orders._parts)},
-        "optimizer": problem.optimizer,
-        "nesterov": problem.nesterov,
-        "schedules": None if problem.schedules is None else describe_array(problem.schedules),
+        "optimizer": problem.recipe.optimizer,
+        "nesterov": nesterov,
+        "schedules": tables.get("schedules"),
         "settings": {name: describe_array(values) for name, values in problem.settings.items()},
         "dtype": problem.dtype,
         "records": problem.records,
-    } | ({} if problem.init_scheme == _DEFAULTS["init_scheme"] else {"init_scheme": problem.init_scheme})
+    } | {name: value for name, value in optional.items() if value != _DEFAULTS[name]}
 
 
 def with_defaults(description: dict[str, Any]) -> dict[str, Any]:
@@ -67,7 +79,7 @@ def _describe_part(part: Part) -> dict[str, Any]:
 
 def problem_arrays(problem: Problem) -> dict[str, Array]:
     """What `rebuild` reads, besides the settings."""
-    arrays = {} if problem.schedules is None else {"problem/schedules": problem.schedules}
+    arrays = {f"problem/{_TABLES[name]}": table for name, table in problem.recipe.tables.items()}
     for number, part in enumerate(problem.orders._parts):
         found = {name: getattr(part, name) for name in _ORDER_ARRAYS}
         arrays |= {f"problem/orders_{number}_{name}": array for name, array in found.items() if array is not None}
@@ -80,16 +92,25 @@ def rebuild(description: dict[str, Any], read: Callable[[str], Array]) -> Proble
         fields: dict[str, Any] = {name: part[name] for name in _ORDER_NUMBERS}
         fields |= {name: read(f"problem/orders_{number}_{name}") for name in _ORDER_ARRAYS if name in part}
         parts.append(Part(Kind[part["kind"].upper()], shuffle=Shuffle[part["shuffle"].upper()])._replace(**fields))
+    description = with_defaults(description)
+    tables = {name: read(f"problem/{key}") for name, key in _TABLES.items() if description[key] is not None}
     return Problem(
         from_plain_data(description["net"]),
         Orders(tuple(parts)),
-        description["optimizer"],
-        description["nesterov"],
-        None if description["schedules"] is None else read("problem/schedules"),
+        Recipe(description["optimizer"], description["choices"] | {"nesterov": description["nesterov"]}, tables),
         {name: np.atleast_1d(read(name)) for name in description["settings"]},
         description["dtype"],
         description["records"],
-        with_defaults(description)["init_scheme"],
+        description["init_scheme"],
+    )
+
+
+def fits_first_format(problem: Problem) -> bool:
+    """Whether a release that knows only format 1 could train for it."""
+    left_out = any(part.left_out is not None or part.left_out_ranks is not None for part in problem.orders._parts)
+    is_plain = problem.recipe.optimizer in ("sgd", "adam", "adamw") and set(problem.settings) <= set(AXES)
+    return (
+        is_plain and isinstance(problem.net, MLP) and problem.init_scheme == _DEFAULTS["init_scheme"] and not left_out
     )
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from .._convert import Seeds
 from .._data import Dataset
 from .._network import AnyNetwork
-from .._optimizers import Optimizer
+from .._optimizer_base import Optimizer
 from ..orders import Orders
 from . import budget
 from .grid import Grid, block_shape
@@ -52,6 +52,10 @@ def estimate(
     optimizer: Optimizer,
     batch_size: ArrayLike = 1,
     held_out: Dataset | None = None,
+    label_smoothing: ArrayLike = 0,
+    example_weights: ArrayLike | None = None,
+    patience: ArrayLike | None = None,
+    stop_at_loss: ArrayLike | None = None,
     keep: Keep | None = None,
     dtype: DTypeLike = "float32",
     backend: str = "auto",
@@ -62,7 +66,14 @@ def estimate(
     shard_runs: int | None = None,
 ) -> Estimate:
     """Check the arguments of `sweep`, and say what it would cost. Nothing is written."""
-    problem = net, orders, init_seeds, init_scheme, optimizer, batch_size, dtype
+    recipe = {
+        "optimizer": optimizer,
+        "example_weights": example_weights,
+        "label_smoothing": label_smoothing,
+        "patience": patience,
+        "stop_at_loss": stop_at_loss,
+    }
+    problem = net, orders, init_seeds, init_scheme, recipe, batch_size, dtype
     place = {"backend": backend, "precision": precision, "threads": threads, "device": device}
     job = Job.of(data, held_out, keep, *problem, here=True, **place)
     grid = budget.divide(job, memory, shard_runs)

@@ -70,7 +70,7 @@ class Job:
         if self.keep.function is not None:
             run = next(functions.runs_of(self.problem, first, trial))
             self.outputs = functions.shapes(functions.outputs(self.keep.function, run))
-            layout.check_output_names(self.outputs)
+            layout.check_output_names(self.problem, self.outputs)
         numbers = [
             "delta_norm",
             "final_loss",
@@ -118,7 +118,7 @@ class Job:
         return layout.summary_variables(self.problem, self.keep, grid) | self.shard_variables(grid)
 
     def train(self, block: Block, progress: Callable[[float], object] | bool, most_steps: int | None = None) -> Result:
-        scored = self.held_out if self.keep.curves else None
+        scored = self.held_out if self.keep.curves or self.problem.stops_early else None
         return self.problem.train(self.data, cells(block), most_steps, held_out=scored, progress=progress, **self.place)
 
     def measure(self, block: Block, result: Result, checkpoint: Callable[[], object]) -> dict[str, Array]:
@@ -144,6 +144,8 @@ class Job:
             "final_loss": np.where(healthy, _last_recorded(result.loss), np.nan),
             "diverged_at": result.diverged_at,
         }
+        if self.problem.stops_early:
+            values["stopped_at"] = result.stopped_at
         if self.held_out is not None:
             net = self.problem.net
             scores = evaluate(net, result.weights, self.held_out, progress=lambda _: checkpoint(), **self.place)
@@ -174,7 +176,7 @@ class Job:
 
 
 def _last_recorded(loss: Array) -> Array:
-    """A short order ends in intervals with no examples."""
+    """A short order, or a run that stops early, ends in intervals with no examples."""
     last: Array = loss[np.arange(len(loss)), -1 - np.argmax(~np.isnan(loss[:, ::-1]), axis=1)]
     return last
 

@@ -58,6 +58,8 @@ def shard_variables(
     """Those that have one chunk for each shard. `finished` is the last."""
     cell, params = Variable(problem.axes, grid.shape, grid.shard), problem.net.n_params
     variables = dict.fromkeys(("delta_norm", "final_loss", *metrics), cell) | {"diverged_at": cell.by("int64")}
+    if problem.stops_early:
+        variables["stopped_at"] = cell.by("int64")
     if keep.deltas:
         variables["deltas"] = cell.by(problem.dtype, parameter=params)
     if keep.projection:
@@ -106,8 +108,9 @@ def coordinates(problem: Problem, keep: Keep) -> dict[str, tuple[tuple[str, ...]
     return found
 
 
-def check_output_names(outputs: Mapping[str, tuple[int, ...]]) -> None:
+def check_output_names(problem: Problem, outputs: Mapping[str, tuple[int, ...]]) -> None:
     taken = {*_RESERVED, *(f"{name}_{axis}".casefold() for name in outputs for axis in range(len(outputs[name])))}
+    taken |= {*problem.settings, *(["stopped_at"] if problem.stops_early else [])}
     for name, shape in outputs.items():
         if name.casefold() in taken or name.casefold().startswith(_RESERVED_PREFIXES):
             raise ValueError(f"function returned the name {name!r}, but the sweep uses that; choose another")

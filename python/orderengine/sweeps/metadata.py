@@ -13,7 +13,6 @@ from zarr.codecs import ZstdCodec
 from zarr.storage import MemoryStore
 
 from .._convert import Array
-from .._network import MLP
 from .._state import ARITHMETIC_VERSION
 from . import description, layout
 from .files import Files, Memory
@@ -47,7 +46,7 @@ def _constant_variable(dims: tuple[str, ...], values: Array) -> Variable:
 
 def _format_version(job: Job) -> int:
     """The lowest that can hold the sweep, so that every release that could train for it opens it."""
-    return 1 if isinstance(job.problem.net, MLP) and "init_scheme" not in job.description else 2
+    return 1 if description.fits_first_format(job.problem) else 2
 
 
 def documents(job: Job, grid: Grid, found: Mapping[str, bytes] | None = None) -> dict[str, bytes]:

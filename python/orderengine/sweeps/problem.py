@@ -13,15 +13,16 @@ from numpy.typing import ArrayLike, DTypeLike
 from .. import _convert, _native
 from .._convert import Array, Seeds
 from .._data import Dataset, data_handle
+from .._job import JobParts
 from .._network import AnyNetwork, network_handle
-from .._optimizers import SGD, Adam, AdamW, Optimizer, checked_optimizer, optimizer_handle
+from .._optimizer_base import optimizer_handle
+from .._per_run import optional_vector
 from .._result import Result
 from .._train import train
 from ..orders import Orders, as_orders
+from .recipe import FIRST_NUMBERS, TRAINING_NUMBERS, Recipe
 
-OPTIMIZERS: dict[str, type[Optimizer]] = {"sgd": SGD, "adam": Adam, "adamw": AdamW}
-OPTIMIZER_NUMBERS = ("lr", "momentum", "beta1", "beta2", "eps", "weight_decay")
-AXES = ("batch_size", *OPTIMIZER_NUMBERS, "schedule", "seed", "order")
+AXES = ("batch_size", *FIRST_NUMBERS, "schedule", "seed", "order")  # which many sweeps have
 MOST_RUNS = 2**48
 
 
@@ -30,17 +31,15 @@ class Problem:
     """All but the data.
 
     Attributes:
-        settings: The values of each setting, in the order of `AXES`. Those with more than one are the sweep's axes.
-            The values of `schedule` and `order` are row numbers.
+        settings: The values of each setting. Those with more than one are the sweep's axes. The values of
+            `schedule`, `example_weights` and `order` are row numbers.
         records: The number of intervals over which the loss is recorded.
         init_scheme: That of `net.init`.
     """
 
     net: AnyNetwork
     orders: Orders
-    optimizer: str
-    nesterov: bool
-    schedules: Array | None
+    recipe: Recipe
     settings: dict[str, Array]
     dtype: str
     records: int
@@ -54,22 +53,18 @@ class Problem:
         orders: Orders | ArrayLike,
         init_seeds: Seeds,
         init_scheme: str,
-        optimizer: Optimizer,
+        recipe: dict[str, Any],
         batch_size: ArrayLike,
         dtype: DTypeLike,
     ) -> Problem:
+        """`recipe` is the keywords of `Recipe.apart`."""
         network_handle(net)
         _convert.instance(init_scheme, str, "init_scheme", "a name such as 'gpt2'")
         orders = _on_host(as_orders(orders))
-        given = checked_optimizer(optimizer).__getstate__()
-        if "betas" in given:
-            given["beta1"], given["beta2"] = given["betas"]
+        fixed, numbers = Recipe.apart(**recipe)
         sizes = [batch_size] if _convert.is_one_seed(batch_size) else batch_size
         settings: dict[str, Array] = {"batch_size": np.array(_convert.integers(sizes, "batch_size", 1), np.int64)}
-        settings |= {name: np.atleast_1d(given[name]) for name in OPTIMIZER_NUMBERS if name in given}
-        schedules = None if optimizer.schedule is None else np.atleast_2d(optimizer.schedule)
-        if schedules is not None:
-            settings["schedule"] = np.arange(len(schedules))
+        settings |= numbers
         settings["seed"] = _signed_if_possible(_convert.seed_array(init_seeds, "init_seeds"))
         for name, values in settings.items():
             _check_labels(values, "init_seeds" if name == "seed" else name)
@@ -80,9 +75,7 @@ class Problem:
         steps = max(orders.n_steps(size) for size in settings["batch_size"])
         if not steps:
             raise ValueError("orders has no steps, but a sweep needs at least one")
-        kind = next(name for name, kind in reversed(OPTIMIZERS.items()) if isinstance(optimizer, kind))
-        nesterov, type_name = given.get("nesterov", False), _convert.float_type(dtype).name
-        return cls(net, orders, kind, nesterov, schedules, settings, type_name, min(records, steps), init_scheme)
+        return cls(net, orders, fixed, settings, _convert.float_type(dtype).name, min(records, steps), init_scheme)
 
     @cached_property
     def axes(self) -> tuple[str, ...]:
@@ -95,6 +88,10 @@ class Problem:
     @property
     def batch_sizes(self) -> list[int]:
         return [int(size) for size in self.settings["batch_size"]]
+
+    @property
+    def stops_early(self) -> bool:
+        return "patience" in self.settings or "stop_at_loss" in self.settings
 
     def record_steps(self, steps: int) -> list[int]:
         """Where the intervals end, in a run of so many steps."""
@@ -117,36 +114,35 @@ class Problem:
 
     def check(self, data: Dataset, held_out: Dataset | None) -> None:
         """Raises now whatever some shard would raise later."""
-        net, examples = network_handle(self.net), data_handle(data)
-        scored = None if held_out is None else data_handle(held_out, "held_out")
-        rule = optimizer_handle(self._optimizer({name: values[:1] for name, values in self.settings.items()}))
+        inputs = network_handle(self.net), data_handle(data), self.orders._handle
+        scored = () if held_out is None else (data_handle(held_out, "held_out"),)
+        first = {name: values[:1] for name, values in self.settings.items()}
+        rule = optimizer_handle(self.recipe.keywords(first)["optimizer"])
         weights = np.zeros((1, self.net.n_params), self.dtype)
         for size in self.batch_sizes:
             steps = self.orders.n_steps(size)
-            job = (
-                self.orders._handle,
-                rule,
-                size,
-                0,
-                steps,
-                weights,
-                np.array([steps]),
-                None,
-                scored,
-                np.zeros(1, np.uint64),
+            job = JobParts(
+                *inputs, rule, size, 0, steps, weights, np.array([steps]), None, scored, np.zeros(1, np.uint64)
             )
-            _native.check_training(net, examples, *job)
+            _native.check_training(job)
+        # Each of these is an axis of its own, and so is checked apart from the orders' runs.
+        whole: dict[str, Any] = {name: optional_vector(self.settings.get(name), name) for name in TRAINING_NUMBERS}
+        for name, values in (whole | {"example_weights": self.recipe.tables.get("example_weights")}).items():
+            if values is not None:
+                alone: dict[str, Any] = {name: values, "orders": self.orders[0]._handle}
+                _native.check_training(job._replace(**alone))
 
     def unread_schedule(self) -> str | None:
         """What to say if the larger batches stop while the schedule still changes for the smaller."""
         steps = {self.orders.n_steps(size): size for size in self.batch_sizes}
         fewest, most = min(steps), max(steps)
-        if self.schedules is None or not np.diff(self.schedules[:, fewest - 1 : most]).any():
+        schedule = self.recipe.tables.get("schedule")
+        if schedule is None or not np.diff(schedule[:, fewest - 1 : most]).any():
             return None
         return (
             f"schedule has a factor for each step, so batch_size {steps[fewest]} stops after {fewest:,} of the "
-            f"{most:,} that batch_size {steps[most]} reads; to compare whole schedules, give each batch size a sweep "
-            "and a schedule of its own"
+            f"{most:,} that batch_size {steps[most]} reads; to compare whole schedules, use one of "
+            "orderengine.schedules, or give each batch size a sweep and a schedule of its own"
         )
 
     def train(self, data: Dataset, cells: Array, most_steps: int | None = None, **options: Any) -> Result:
@@ -164,24 +160,14 @@ class Problem:
             data,
             orders,
             init=init[rows] if "seed" in self.axes else init,
-            optimizer=self._optimizer(values),
             batch_size=batch_size,
             dropout_seeds=values["seed"],
             dtype=self.dtype,
             steps=(0, steps),
             record_at=self.record_steps(steps),
+            **self.recipe.keywords(values),
             **options,
         )
-
-    def _optimizer(self, values: dict[str, Array]) -> Optimizer:
-        keywords: dict[str, Any] = {name: values[name] for name in OPTIMIZER_NUMBERS if name in values}
-        if self.optimizer == "sgd":
-            keywords["nesterov"] = self.nesterov
-        else:
-            keywords["betas"] = keywords.pop("beta1"), keywords.pop("beta2")
-        if self.schedules is not None:
-            keywords["schedule"] = self.schedules[values["schedule"]]
-        return OPTIMIZERS[self.optimizer](**keywords)
 
     def operations(self, data: Dataset, batch_size: int) -> int:
         """Roughly what a run costs: six operations for each use of a weight."""

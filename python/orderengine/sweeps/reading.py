@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from .._array_likes import as_array
 from .._convert import Array
-from .._data import Dataset, data_handle
+from .._data import Dataset, data_handle, matched
 from .._execution import Progress
 from .._result import Result
 from . import description, metadata
@@ -103,7 +103,7 @@ def retrain(
 ) -> Result:
     """Train one cell again, to the same bits. Each axis is a keyword: `retrain(store, data, seed=3, order=17)`.
 
-    `held_out`, `threads` and `progress` are as in `train`.
+    `held_out`, `threads` and `progress` are as in `train`. Runs that stop early need the sweep's own `held_out`.
     """
     opened = _created(store, storage_options)
     opened.check_arithmetic()
@@ -111,6 +111,13 @@ def retrain(
     if found := description.differences(opened.description["data"], description.describe_data(data) or {}):
         raise ValueError(f"data is not what {opened.location} was trained on: {found}")
     problem = description.rebuild(opened.description, opened.read)
+    if problem.stops_early:
+        held_out = None if held_out is None else matched(held_out, data, "held_out")
+        stored, given = {"held_out": opened.description["held_out"]}, {"held_out": description.describe_data(held_out)}
+        if found := description.differences(stored, given):
+            raise ValueError(
+                f"the runs of {opened.location} stop early, so they need the sweep's own held_out: {found}"
+            )
     if set(problem.axes) - set(cell) or set(cell) - set(problem.settings):
         wanted = ", ".join(problem.axes) or "nothing"
         raise TypeError(f"a cell of this sweep is given by {wanted}, got {', '.join(cell) or 'nothing'}")
@@ -126,9 +133,9 @@ def _position(name: str, values: Array, value: ArrayLike) -> int:
     wanted = as_array(value, name)
     if not wanted.ndim and wanted.dtype.kind in "iuf":
         if values.dtype.kind == "f":
-            nearest = int(np.argmin(np.abs(values - wanted)))
-            if math.isclose(values[nearest], wanted, rel_tol=1e-6):
-                return nearest
+            close = [place for place, one in enumerate(values.tolist()) if math.isclose(one, wanted, rel_tol=1e-6)]
+            if close:
+                return min(close, key=lambda place: values[place] != wanted and abs(values[place] - wanted))
         elif wanted.item() in (labels := values.tolist()):
             return int(labels.index(wanted.item()))
     shown = np.array2string(values, separator=", ", threshold=8)

@@ -15,7 +15,7 @@ from .._data import Dataset
 from .._execution import Execution, Progress
 from .._extras import require
 from .._network import AnyNetwork
-from .._optimizers import Optimizer
+from .._optimizer_base import Optimizer
 from ..orders import Orders
 from . import budget
 from .job import Job
@@ -40,6 +40,10 @@ def sweep(
     optimizer: Optimizer,
     batch_size: ArrayLike = 1,
     held_out: Dataset | None = None,
+    label_smoothing: ArrayLike = 0,
+    example_weights: ArrayLike | None = None,
+    patience: ArrayLike | None = None,
+    stop_at_loss: ArrayLike | None = None,
     keep: Keep | None = None,
     dtype: DTypeLike = "float32",
     backend: str = "auto",
@@ -60,10 +64,13 @@ def sweep(
     Args:
         orders: Its runs make the axis `order`.
         init_seeds: The axis `seed`, whose weights are `net.init(seed, init_scheme)`. It is a run's dropout seed too.
-        optimizer: Each array in it is an axis: `lr`, `momentum`, `beta1`, `beta2`, `eps`, `weight_decay`, and
-            `schedule` for the rows of a matrix.
+        optimizer: Each array in it is an axis of that name, such as `lr` or `clip_norm`. The others are `beta1` and
+            `beta2`, `lr_scale_0` for the first pattern, `schedule_warmup` and the like, and `schedule` for the rows of
+            a matrix.
         batch_size: One, or a list for the axis `batch_size`.
         held_out: Data on which each run's final weights are scored. Named columns are matched to those of `data`.
+        label_smoothing, example_weights, patience, stop_at_loss: As in `train`. Several values, or rows of weights, are
+            an axis. A run is judged at each of `keep.records` records, and the result gains `stopped_at`.
         keep: What to keep besides `delta_norm`, `final_loss`, the held-out metrics and `diverged_at`.
         memory: For the shards in flight, in bytes or as text; 256 MiB by default. On a cluster it is for each thread.
         shard_runs: At most so many runs a shard; by default a few seconds' work. It changes no result.
@@ -81,7 +88,14 @@ def sweep(
         from . import cluster  # noqa: PLC0415
 
         workers, threads = cluster.count_threads(client), 1 if threads is None else threads
-    problem = net, orders, init_seeds, init_scheme, optimizer, batch_size, dtype
+    recipe = {
+        "optimizer": optimizer,
+        "example_weights": example_weights,
+        "label_smoothing": label_smoothing,
+        "patience": patience,
+        "stop_at_loss": stop_at_loss,
+    }
+    problem = net, orders, init_seeds, init_scheme, recipe, batch_size, dtype
     place = {"backend": backend, "precision": precision, "threads": threads, "device": device}
     job = Job.of(data, held_out, keep, *problem, here=client is None, **place)
     grid = budget.divide(job, memory, shard_runs, workers)

@@ -45,7 +45,8 @@ def _write_extremes(job: Job, store: SweepStore, end: str, sign: int) -> None:
     sizes = np.broadcast_to(problem.values(found)["batch_size"], found_scores.shape)
     for size in np.unique(sizes):
         rows = np.flatnonzero(sizes == size)
-        deltas[rows] = problem.train(job.data, found[:, rows], progress=False, **job.place).deltas
+        watched = job.held_out if problem.stops_early else None
+        deltas[rows] = problem.train(job.data, found[:, rows], held_out=watched, progress=False, **job.place).deltas
     store.write(f"{end}_deltas", (), deltas)
     labels = problem.values(found)
     for name, values in ({name: labels[name] for name in problem.axes} | {"score": found_scores}).items():

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Callable
 
 from ..._network import AnyNetwork
-from ..._optimizers import Optimizer
+from ..._optimizer_base import Optimizer
 from ...analysis.commutation import commute
 from ...analysis.shelf import Books
 from ...analysis.verdict import Measurements

@@ -61,6 +61,10 @@ _SEEDS = Key(
     _either(_of(int, dict), _list(_from(0), 0)),
     "a count such as 100, a list of whole numbers from 0, or { start = 100, stop = 200 }",
 )
+_SCALES = Key(
+    lambda table: type(table) is dict and all(map(_several(_NUMBER), table.values())),
+    'patterns in quotes with their factors, such as { "*.bias" = 0 }',
+)
 _SPAN = {"start": _count("the first seed", 0), "stop": _count("the seed after the last", 0)}
 
 # By the name of their section; the top one's is empty.
@@ -69,6 +73,9 @@ KEYS: dict[str, dict[str, Key]] = {
         "out": Key(_TEXT, 'a folder or a URL in quotes, such as "runs.zarr"'),
         "init_seeds": _SEEDS,
         "batch_size": Key(_several(_from(1)), "a whole number from 1, or a list of them for an axis"),
+        "label_smoothing": _AXIS,
+        "patience": _AXIS,
+        "stop_at_loss": _AXIS,
         "dtype": _name("float32"),
         "backend": _name("cpu"),
         "precision": Key(_among("ieee", "tf32", "bf16"), '"ieee", "tf32" or "bf16"; for the numbers, set dtype'),
@@ -138,12 +145,24 @@ KEYS: dict[str, dict[str, Key]] = {
             "two numbers, such as [0.9, 0.999], of which either may be a list for an axis",
         ),
         "eps": _AXIS,
+        "alpha": _AXIS,
+        "centered": _FLAG,
+        "ns_coefficients": Key(lambda three: _list(_several(_NUMBER))(three) and len(three) == 3, "three numbers"),
+        "ns_steps": _AXIS,
+        "adjust_lr_fn": _name("match_rms_adamw"),
+        "adamw_eps": _AXIS,
+        "adamw_lr": _AXIS,
+        "clip_norm": _AXIS,
+        "lr_scale": _SCALES,
+        "decay_scale": _SCALES,
         "schedule": Key(
-            _rows(_NUMBER),
-            "a list with a factor of lr for each step, such as [1, 0.5, 0.25], or lists of one length for an axis; "
-            "there are no named schedules",
+            _either(_of(str, dict), _rows(_NUMBER)),
+            'a shape such as "cosine" or { shape = "cosine", warmup = 100 }; or a list with a factor of lr for each '
+            "step, such as [1, 0.5, 0.25], or lists of one length for an axis",
         ),
     },
+    "optimizer.schedule": {"shape": _name("cosine")}
+    | dict.fromkeys(("warmup", "steps", "end", "step_size", "gamma"), _AXIS),
     "keep": {
         "deltas": _FLAG,
         "projection": _count("the coordinates to keep", 0),

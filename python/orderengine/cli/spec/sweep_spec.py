@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ... import orders
+from ... import orders, schedules
 from ..._network import MLP
-from ..._optimizers import Optimizer
+from ..._optimizer_base import KINDS, Optimizer
 from ...inputs.characters import EMBEDDING
 from ...inputs.examples import Examples
 from ...sweeps import Keep
-from ...sweeps.problem import OPTIMIZERS
+from ...sweeps.recipe import TRAINING_NUMBERS
 from ..arguments import UsageError
 from .data import locate, read_examples
 from .keys import KEYS
@@ -22,6 +22,9 @@ from .section import Section, read_toml
 
 _PASSED_ON = ("dtype", "backend", "precision", "threads", "device", "memory", "shard_runs")
 _LOSSES = ("cross_entropy", "mse", "binary_cross_entropy")
+_SHAPES: dict[str, Callable[..., schedules.Schedule]] = {
+    shape.__name__: shape for shape in (schedules.constant, schedules.linear, schedules.cosine, schedules.step)
+}
 _ORDER_KEYS = {
     "shuffled": ("seeds",),
     "shuffled_once": ("seeds",),
@@ -54,7 +57,7 @@ def read_spec(path: Path) -> Spec:
     top = Section(read_toml(path))
     data, net, order, optimizer, keep = map(top.section, ("data", "net", "orders", "optimizer", "keep"))
     # What is quick to check goes before the data.
-    arguments = top.given(*_PASSED_ON) | {
+    arguments = top.given(*_PASSED_ON, *TRAINING_NUMBERS) | {
         "init_seeds": _seeds(top, "init_seeds"),
         "batch_size": top.several("batch_size") or 1,
         "optimizer": _optimizer(optimizer),
@@ -84,10 +87,22 @@ def _seeds(section: Section, key: str) -> Sequence[int]:
 
 
 def _optimizer(section: Section) -> Optimizer:
-    kind = section.choice("kind", OPTIMIZERS, "sgd")
-    keys = inspect.signature(OPTIMIZERS[kind]).parameters
+    kind = section.choice("kind", KINDS, "sgd")
+    keys = KINDS[kind]._arguments()
     section.allow_only(("kind", *keys), f"for {kind}")
-    return OPTIMIZERS[kind](**section.given(*keys))
+    given = section.given(*keys)
+    if isinstance(shaped := given.get("schedule"), (str, dict)):
+        given["schedule"] = _schedule(
+            Section({"shape": shaped} if isinstance(shaped, str) else shaped, "optimizer.schedule")
+        )
+    return KINDS[kind](**given)
+
+
+def _schedule(section: Section) -> schedules.Schedule:
+    shape = section.choice("shape", _SHAPES, "constant")
+    keys = inspect.signature(_SHAPES[shape]).parameters
+    section.allow_only(("shape", *keys), f"for the shape {shape}")
+    return _SHAPES[shape](**section.given(*keys))
 
 
 def _net(section: Section, loss: str, found: Examples) -> MLP:

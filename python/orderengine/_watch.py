@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _convert
+from ._convert import Array
+
+_COUNTS = ("best_at", "stale_records", "stopped_at")
+
+
+@dataclass(eq=False)
+class Watch:
+    """What early stopping remembers of each run. Its steps are those of the order, and -1 if there is none.
+
+    Attributes:
+        best_loss: `(runs,)`: under `patience`, the lowest held-out loss of a record, and until then inf.
+        best_at: `(runs,)`: that record's step.
+        stale_records: `(runs,)`: the records since.
+        stopped_at: `(runs,)`, as in `Result`. A stopped run stays so.
+        best_weights: `(runs, P)` at `best_at`, also of a run that has not stopped. None without `patience`.
+    """
+
+    best_loss: NDArray[np.float64]
+    best_at: NDArray[np.int64]
+    stale_records: NDArray[np.int64]
+    stopped_at: NDArray[np.int64]
+    best_weights: Array | None
+
+    def _select(self, runs: Array) -> Watch:
+        return Watch(**{name: None if rows is None else rows[runs] for name, rows in vars(self).items()})  # type: ignore[arg-type]
+
+    @classmethod
+    def _from_words(cls, words: Array | None, best_weights: Array | None) -> Watch | None:
+        """Each row of `words` is an `oe_watch` of the C API."""
+        if words is None:
+            return None
+        best_loss, best_at, stale_records, stopped_at = np.array(words.T, order="C")
+        return cls(best_loss.view(np.float64), best_at, stale_records, stopped_at, best_weights)
+
+    def _words(self, name: str) -> Array:
+        best_loss = _convert.numbers(self.best_loss, f"{name}.best_loss").astype(np.float64)
+        counts = [_convert.counts(getattr(self, field), f"{name}.{field}") for field in _COUNTS]
+        if any(column.shape != best_loss.shape for column in counts):
+            raise ValueError(f"each vector of {name} must have one entry for each run")
+        return np.column_stack([best_loss.view(np.int64), *counts])
