@@ -3,6 +3,7 @@
 
 #include "core/kinds.h"
 #include "core/rules/adam.h"
+#include "core/rules/lion.h"
 #include "core/rules/muon.h"
 #include "core/rules/rmsprop.h"
 #include "core/rules/sgd.h"
@@ -11,9 +12,9 @@
 namespace oe::inline OE_TARGET {
 
 // The C API and state files number optimizers by their places here.
-using Optimizers = KindList<Sgd, Adam, AdamW, RmsProp, Muon>;
+using Optimizers = KindList<Sgd, Adam, AdamW, RmsProp, Muon, Lion>;
 using Rules = KindList<PlainDescent, DecayingDescent, PlainMomentum, FullMomentum, PlainAdam, DecayingAdam,
-                       RmsStep<false>, RmsStep<true>>;
+                       RmsStep<false>, RmsStep<true>, SignStep>;
 
 using GpuOptimizers = KindList<Sgd, Adam, AdamW>;  // the first of `Optimizers`
 

@@ -16,7 +16,7 @@ from ._info import info
 from ._layered import Network, Transformer
 from ._network import MLP
 from ._optimizer_base import Optimizer
-from ._optimizers import SGD, Adam, AdamW, Muon, RMSprop
+from ._optimizers import SGD, Adam, AdamW, Lion, Muon, RMSprop
 from ._queries import Evaluation, evaluate, gradient, hvp, predict
 from ._result import Result, Timings
 from ._state import ARITHMETIC_VERSION, State
@@ -60,6 +60,7 @@ __all__ = [
     "Ensemble",
     "Evaluation",
     "GpuArray",
+    "Lion",
     "Muon",
     "Network",
     "Optimizer",

@@ -186,3 +186,27 @@ class Muon(Optimizer, kind="muon"):
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | {"match_rms_adamw": self.adjust_lr_fn == "match_rms_adamw"}
+
+
+class Lion(Optimizer, kind="lion"):
+    """Lion (Chen et al. 2023): each weight moves by `lr`, against the sign of a blend of its momentum and gradient."""
+
+    betas: tuple[PerRun, PerRun]
+
+    def __init__(
+        self,
+        lr: ArrayLike = 1e-4,
+        betas: tuple[ArrayLike, ArrayLike] = (0.9, 0.99),
+        weight_decay: ArrayLike = 0,
+        *,
+        schedule: AnySchedule = None,
+        clip_norm: ArrayLike | None = None,
+        lr_scale: Scales = None,
+        decay_scale: Scales = None,
+    ) -> None:
+        self._set(
+            *(schedule, clip_norm, lr_scale, decay_scale),
+            lr=per_run(lr, "lr"),
+            betas=several(betas, "betas", _BETAS, 2),
+            weight_decay=per_run(weight_decay, "weight_decay"),
+        )
