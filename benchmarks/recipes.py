@@ -18,7 +18,6 @@ from .ours import optimizer_of
 from .workloads import EXAMPLES, TRANSFORMERS, WORKLOADS, AnyWorkload, Workload, make_inputs
 
 NAMED = {workload.name: workload for workload in (*WORKLOADS, *TRANSFORMERS)}
-_TURNS_A_ROUND = 3
 
 
 def _ratio(call: Call, plain: Call, turns: int) -> float:
@@ -41,8 +40,9 @@ def _recipes(workload: AnyWorkload, turns: int) -> dict[str, float]:
         "Example weights": {"example_weights": weights},
         "Label smoothing": {"label_smoothing": 0.1},
         "Only the last layer learns": {"optimizer": plain._but(lr_scale={"*": 0, last_matrix: 1})},
-        "Muon": {"optimizer": oe.Muon(workload.lr)},
     }
+    if workload.batch > 1:  # at batch 1 it takes a hundred times as long
+        recipes["Muon"] = {"optimizer": oe.Muon(workload.lr)}
     return {name: _ratio(functools.partial(train, **recipe), train, turns) for name, recipe in recipes.items()}
 
 
@@ -65,13 +65,15 @@ def _stopping(workload: Workload, turns: int) -> dict[str, float]:
 
 
 def run(rounds: int, out: Path) -> None:
-    turns = rounds * _TURNS_A_ROUND
-    costs = {name: _recipes(NAMED[name], turns) for name in ("makemore", "mnist1d", "toy")}
+    costs = {name: _recipes(NAMED[name], rounds) for name in ("makemore", "mnist1d", "toy")}
     toy, _, _, mnist1d, *_ = WORKLOADS
-    longer = replace(toy, runs=4000, steps=5000), replace(mnist1d, runs=120, steps=400)
-    stopping = {workload.name: _stopping(workload, rounds) for workload in longer}
+    longer = replace(toy, runs=4000, steps=20_000), replace(mnist1d, runs=120, steps=400)
+    stopping = {workload.name: _stopping(workload, -(-rounds // 4)) for workload in longer}
     output.save_json(out / "recipes.json", {"machine": machine.describe(), "costs": costs, "stopping": stopping})
-    rows = [[recipe, *(f"{each[recipe]:.3f}" for each in costs.values())] for recipe in costs["toy"]]
+    rows = [
+        [recipe, *(f"{each[recipe]:.2f}" if recipe in each else "" for each in costs.values())]
+        for recipe in costs["makemore"]
+    ]
     output.print_table(["Time with it, over the time without", *(f"`{name}`" for name in costs)], rows)
     shares = [[f"`{name}`", *(f"{share:.0%}" for share in each.values())] for name, each in stopping.items()]
     output.print_table(["Share of the full time, if nine runs in ten stop", "`sweep`", "`train`"], shares)

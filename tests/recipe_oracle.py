@@ -33,7 +33,24 @@ class Muon(torch.optim.Optimizer):
             weight -= group["lr"] * (group["weight_decay"] * weight + adjustment * x)
 
 
-OPTIMIZERS = {"muon": Muon}
+class Lion(torch.optim.Optimizer):
+    """Algorithm 2 of Chen et al. 2023."""
+
+    def __init__(self, params, **settings):
+        super().__init__(params, settings)
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            (weight,), (beta1, beta2) = group["params"], group["betas"]
+            momentum = self.state[weight].get("momentum", 0)
+            weight -= group["lr"] * (
+                (beta1 * momentum + (1 - beta1) * weight.grad).sign() + group["weight_decay"] * weight
+            )
+            self.state[weight]["momentum"] = beta2 * momentum + (1 - beta2) * weight.grad
+
+
+OPTIMIZERS = {"muon": Muon, "lion": Lion}
 
 
 def factor_at(schedule, step, steps):

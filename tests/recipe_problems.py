@@ -43,9 +43,11 @@ def recipes(runs):
         "rmsprop centred": (oe.RMSprop(lr, **centred), {}),
         "muon": (oe.Muon(lr, **muon), {}),
         "muon matched": (oe.Muon(lr, ns_coefficients=(each(1.5, 2), -1.5, 0.5), **matched), {}),
+        "lion": (oe.Lion(lr, (each(0.9, 0.5), 0.8), 0.1), {}),
         "all sgd": (oe.SGD(lr, 0.8, True, 0.1, **everything), objective),
         "all adamw": (oe.AdamW(lr, eps=1e-4, weight_decay=0.2, **everything), objective),
         "all rmsprop": (oe.RMSprop(lr, **centred, **everything), objective),
+        "all lion": (oe.Lion(lr, weight_decay=0.2, **everything), objective),
         "all muon": (oe.Muon(lr, **muon, **everything), objective),
     }
 

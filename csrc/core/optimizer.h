@@ -61,6 +61,14 @@ void for_each_number(Optimizer& optimizer, Use use) {
   for (PerRun<double>* values : others) use(*values);
 }
 
+inline bool is_shared_by_all_runs(Optimizer optimizer) {
+  int64_t strides = optimizer.schedule.factors.stride;
+  for_each_number(optimizer, [&](PerRun<double>& values) { strides |= values.stride; });
+  for (int group = 0; group < optimizer.group_count; ++group)
+    strides |= optimizer.groups[group].lr_scale.stride | optimizer.groups[group].decay_scale.stride;
+  return strides == 0;
+}
+
 // Whether no weight may move until the gradient of all is known.
 OE_INLINE bool needs_whole_gradient(const Optimizer& optimizer) {
   return optimizer.groups != nullptr || optimizer.clip_norm.data != nullptr;

@@ -79,8 +79,9 @@ class LaneGroup final : public Group<T> {
   void set_loss(Loss loss) override { net_.loss = loss; }
 
   void set_update(int lane, int group, const Update<T>& update) override {
-    set_fields(accumulates_ ? whole_step_.update(group) : parameters_.update, update,
-               [&](V& field, T value) { scalars(&field)[lane] = value; });
+    Update<V>& lanes = accumulates_ ? whole_step_.update(group) : parameters_.update;
+    if (lane == kEveryLane) return set_fields(lanes, update, [](V& field, T value) { field = splat<V>(value); });
+    set_fields(lanes, update, [&](V& field, T value) { scalars(&field)[lane] = value; });
   }
 
   void restrain(int lane, const Optimizer& optimizer, int64_t run) override {

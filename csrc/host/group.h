@@ -10,6 +10,7 @@
 namespace oe {
 
 constexpr int kMaxLanes = 16;
+constexpr int kEveryLane = -1;
 
 // The arrays that have one entry a weight.
 enum class Slot : int32_t { kWeights, kFirstMoment, kSecondMoment, kThirdMoment, kGradient };
@@ -64,7 +65,7 @@ class Group {
 
   virtual void set_loss(Loss loss) = 0;
 
-  // Holds until the next call. A lane with no examples must have idle_update().
+  // Holds until the next call. `lane` may be kEveryLane. A lane with no examples must have idle_update().
   virtual void set_update(int lane, int group, const Update<T>& update) = 0;
   // Gives a lane what of a run's optimizer doesn't change by the step, such as its frozen tensors.
   virtual void restrain(int lane, const Optimizer& optimizer, int64_t run) = 0;

@@ -46,7 +46,7 @@ class Stepper {
   // Puts runs into vacant lanes. The lanes for which `arrivals` has kVacant stay as they are.
   void load(const StateIn<T>& state, const Optimizer& optimizer, const std::array<int64_t, kMaxLanes>& arrivals) {
     const bool was_empty = size_ == 0;
-    refresh();
+    look_at(optimizer);
     for (int lane = 0; lane < lanes_; ++lane) {
       if (arrivals[lane] == kVacant) continue;
       runs_[lane] = arrivals[lane];
@@ -88,7 +88,7 @@ class Stepper {
   }
 
   void set_optimizer(const Optimizer& optimizer) {
-    refresh();
+    look_at(optimizer);
     for (int lane = 0; lane < size_; ++lane) group_->restrain(lane, optimizer, runs_[lane]);
   }
 
@@ -144,8 +144,10 @@ class Stepper {
     if (!is_steady_ || !is_full) {
       find_examples(optimizer, data, slots);
       if (most_ == 0) return;
+    } else if (varies_by_step_ && move_alike_) {
+      set_update(optimizer, size_ - 1, kEveryLane);
     } else if (varies_by_step_) {
-      for (int lane = 0; lane < size_; ++lane) set_update(optimizer, lane);
+      for (int lane = 0; lane < size_; ++lane) set_update(optimizer, lane, lane);
     }
     Totals totals;
     std::ranges::fill(totals.loss, 0.0);
@@ -182,12 +184,18 @@ class Stepper {
   }
 
  private:
+  void look_at(const Optimizer& optimizer) {
+    refresh();
+    varies_by_step_ = varies_by_step(optimizer);
+    shares_numbers_ = is_shared_by_all_runs(optimizer);
+  }
+
   void find_examples(const Optimizer& optimizer, const Data<T>& data, int64_t* slots) {
     settle();
     is_steady_ = data.position_stride == 0 && filled_slots_.empty();
     most_ = 0;
     if (!filled_slots_.empty()) prepare_masks(slots, data.count);
-    varies_by_step_ = varies_by_step(optimizer);
+    move_alike_ = shares_numbers_;
     for (int lane = 0; lane < size_; ++lane) {
       if (runs_[lane] == kVacant) {
         examples_[lane] = 0;
@@ -202,7 +210,8 @@ class Stepper {
       examples_[lane] = count;
       scored_[lane] = scored;
       if (has_changed && count != 0) block_.error_scale[lane] = error_scale<T>(net_, scored);
-      if (has_changed || varies_by_step_) set_update(optimizer, lane);
+      if (has_changed || varies_by_step_) set_update(optimizer, lane, lane);
+      move_alike_ = move_alike_ && tallies_[lane].steps_taken == tallies_[size_ - 1].steps_taken;
       is_steady_ = is_steady_ && count == batch_size_;
       most_ = std::max(most_, count);
     }
@@ -222,7 +231,7 @@ class Stepper {
     for (int index = 0; index < tensor_groups_; ++index) group_->set_update(lane, index, idle_update<T>());
   }
 
-  void set_update(const Optimizer& optimizer, int lane) {
+  void set_update(const Optimizer& optimizer, int lane, int to) {
     if (examples_[lane] == 0) return set_idle(lane);
     const int64_t run = runs_[lane];
     const int64_t steps_taken = tallies_[lane].steps_taken + unsettled_steps_;
@@ -230,7 +239,7 @@ class Stepper {
     for (int index = 0; index < tensor_groups_; ++index) {
       const TensorGroup tensors = group_at(optimizer, index);
       const double factor = scheduled * value_or(tensors.lr_scale, run, 1.0);
-      group_->set_update(lane, index,
+      group_->set_update(to, index,
                          is_frozen(tensors, run)
                              ? idle_update<T>()
                              : update_for<T>({optimizer, tensors, run, steps_taken, factor, corrections_}));
@@ -300,6 +309,8 @@ class Stepper {
   std::vector<T> zeros_;  // the moments of a fresh run that joins others
   std::array<int64_t, kMaxLanes> runs_{};
   bool varies_by_step_ = false;
+  bool shares_numbers_ = false;
+  bool move_alike_ = false;  // in a steady step, every run has the same update
   int size_ = 0;
   int alive_ = 0;
   bool is_steady_ = false;  // every run took a full last step, so the next full one needs no new counts

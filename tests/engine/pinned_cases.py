@@ -86,6 +86,7 @@ def cpu_recipes():
         "rmsprop": oe.RMSprop(0.001, schedule=oe.schedules.linear()),
         "rmsprop centred": oe.RMSprop(0.001, momentum=0.5, centered=True, schedule=oe.schedules.step(3, 0.7)),
         "muon": oe.Muon(0.01, clip_norm=0.5),
+        "lion": oe.Lion(0.001, weight_decay=0.1),
     }
     for name, optimizer in optimizers.items():
         yield name, dense_problem(optimizer)

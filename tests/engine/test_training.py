@@ -104,8 +104,8 @@ def test_runs_of_any_shape_match_pytorch(problem):
     check(problem, AUTO, ["float64"], History(problem))
 
 
-@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW"])
+@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "RMSprop", "Muon"])
 def test_optimizer_defaults_are_pytorchs(name):
     ours, theirs = getattr(oe, name), inspect.signature(getattr(torch.optim, name)).parameters
-    shared = [setting for setting in inspect.signature(ours).parameters if setting != "schedule"]
+    shared = [key for key, one in inspect.signature(ours).parameters.items() if one.kind != one.KEYWORD_ONLY]
     assert {key: getattr(ours(), key) for key in shared} == {key: theirs[key].default for key in shared}
