@@ -57,10 +57,14 @@ OE_SHARED double shaped_factor(const Schedule& schedule, int64_t run, int64_t st
   return end + (1 - end) * left;
 }
 
+OE_INLINE bool has_formula(const Schedule& schedule) { return schedule.shape > ScheduleShape::kArray; }
+
+OE_INLINE double listed_factor(const Schedule& schedule, int64_t run, int64_t step) {
+  return schedule.shape == ScheduleShape::kArray ? row_of(schedule.factors, run)[step] : 1;
+}
+
 OE_INLINE double schedule_factor(const Schedule& schedule, int64_t run, int64_t step) {
-  if (schedule.shape == ScheduleShape::kNone) return 1;
-  if (schedule.shape == ScheduleShape::kArray) return row_of(schedule.factors, run)[step];
-  return shaped_factor(schedule, run, step);
+  return has_formula(schedule) ? shaped_factor(schedule, run, step) : listed_factor(schedule, run, step);
 }
 
 }  // namespace oe::inline OE_TARGET

@@ -60,10 +60,9 @@ OE_INLINE Update<T> update_for(const StepOfRun& step) {
 
 // For an optimizer that moves all tensors alike, in a run that has taken so many non-empty steps.
 template <class T, class Kinds>
-OE_INLINE Update<T> uniform_update(const Optimizer& optimizer, int64_t run, int64_t steps_taken) {
+OE_INLINE Update<T> uniform_update(const Optimizer& optimizer, int64_t run, int64_t steps_taken, double scheduled) {
   BiasCorrections corrections;
-  const double factor = schedule_factor(optimizer.schedule, run, steps_taken);
-  return update_for<T, Kinds>({optimizer, TensorGroup{}, run, steps_taken, factor, corrections});
+  return update_for<T, Kinds>({optimizer, TensorGroup{}, run, steps_taken, scheduled, corrections});
 }
 
 // The factor of a gradient whose squares have this sum, as in PyTorch's clip_grad_norm_.

@@ -272,14 +272,16 @@ class RegisterRun {
   float biases_[3][kSlots];
 };
 
-template <int kShape, class Formula>
-constexpr int kBlocksPerSm = kRegisterShapes[kShape].blocks_per_sm[Formula::kMoments];
+// A schedule's formula takes more registers than the leanest kernels have to spare.
+template <int kShape, class Formula, bool kFormulas>
+constexpr int kBlocksPerSm =
+    kRegisterShapes[kShape].blocks_per_sm[greater(Formula::kMoments, kShape == 0 && kFormulas ? 1 : 0)];
 
 }  // namespace
 
 // A step is so short that the kernel also plans and counts it, as steps.cu does for the others.
-template <int kShape, class Formula>
-__global__ __launch_bounds__(kWarpKernelThreads, (kBlocksPerSm<kShape, Formula>)) void train_registers(
+template <int kShape, class Formula, bool kFormulas = true>
+__global__ __launch_bounds__(kWarpKernelThreads, (kBlocksPerSm<kShape, Formula, kFormulas>)) void train_registers(
     const __grid_constant__ RegisterPass pass) {
   using Run = RegisterRun<kShape, Formula>;
   const Window& window = pass.window;
@@ -293,7 +295,12 @@ __global__ __launch_bounds__(kWarpKernelThreads, (kBlocksPerSm<kShape, Formula>)
 
   using Kinds = std::conditional_t<(Formula::kMoments < 2), KindList<Sgd>, GpuOptimizers>;
   const bool varies = varies_by_step<Kinds>(window.optimizer);
-  const auto next_update = [&] { return uniform_update<float, Kinds>(window.optimizer, index, tally.steps_taken); };
+  const auto next_update = [&] {
+    const Schedule& schedule = window.optimizer.schedule;
+    const double factor = kFormulas ? schedule_factor(schedule, index, tally.steps_taken)
+                                    : listed_factor(schedule, index, tally.steps_taken);
+    return uniform_update<float, Kinds>(window.optimizer, index, tally.steps_taken, factor);
+  };
   Update<float> update = varies ? Update<float>{} : next_update();
   const float scale = error_scale<float>(window.net, 1);
 
@@ -323,11 +330,14 @@ __global__ __launch_bounds__(kWarpKernelThreads, (kBlocksPerSm<kShape, Formula>)
 }
 
 void launch(const RegisterPass& pass, const LaunchPlan& plan, cudaStream_t stream) {
-  void (*const kernels[2][4])(RegisterPass) = {{train_registers<0, PlainDescent>, train_registers<0, DecayingDescent>,
-                                                train_registers<0, FullMomentum>, train_registers<0, DecayingAdam>},
-                                               {train_registers<1, PlainDescent>, train_registers<1, DecayingDescent>}};
+  void (*const kernels[2][4])(RegisterPass) = {
+      {train_registers<0, PlainDescent, false>, train_registers<0, DecayingDescent, false>,
+       train_registers<0, FullMomentum>, train_registers<0, DecayingAdam>},
+      {train_registers<1, PlainDescent>, train_registers<1, DecayingDescent>}};
   const Rule rule = pass.window.optimizer.rule;
-  const auto kernel = kernels[plan.register_shape][rule == kRuleOf<PlainDescent> ? 0 : 1 + moments_of(rule)];
+  auto* kernel = kernels[plan.register_shape][rule == kRuleOf<PlainDescent> ? 0 : 1 + moments_of(rule)];
+  if (plan.register_shape == 0 && moments_of(rule) == 0 && has_formula(pass.window.optimizer.schedule))
+    kernel = train_registers<0, DecayingDescent>;
   start(kernel, pass, divide_up<int64_t>(pass.window.runs, plan.teams_per_block), plan.threads, plan.shared_bytes,
         stream);
 }

@@ -61,8 +61,9 @@ __global__ void plan_steps(const Window window) {
       const unsigned not_empty = __ballot_sync(kWholeWarp, step.examples > 0 ? 1 : 0);
       if (step.examples > 0) {
         step.error_scale = error_scale<float>(window.net, step.examples);
-        step.update =
-            uniform_update<float, GpuOptimizers>(window.optimizer, run, taken + __popc(not_empty & ((1U << lane) - 1)));
+        const int64_t before = taken + __popc(not_empty & ((1U << lane) - 1));
+        step.update = uniform_update<float, GpuOptimizers>(window.optimizer, run, before,
+                                                           schedule_factor(window.optimizer.schedule, run, before));
       }
       if (exists) window.plans[cell] = step;
       taken += __popc(not_empty);
