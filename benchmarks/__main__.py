@@ -28,6 +28,8 @@ def main() -> None:
         "random-transformers": lambda: _module("transformer_table").run(range(20), options.rounds, options.out),
         "costs": lambda: _module("costs").run(options.out),
         "recipes": lambda: _module("recipes").run(options.rounds, options.out),
+        "best-order": lambda: _module("best_order").run(options.out),
+        "influence": lambda: _module("influence").run(options.rounds, options.out),
         "steps": lambda: _module("steps").run(options.rounds, options.out),
         "sweeps": lambda: _module("sweeps").run(options.rounds, options.out),
         "precision": lambda: _module("precision").run(options.out),

@@ -18,6 +18,7 @@ from .workloads import (
     DECAY,
     EPS,
     MOMENTUM,
+    TARGET_EXAMPLES,
     AnyWorkload,
     Array,
     Inputs,
@@ -159,12 +160,18 @@ def _one_device_a_core() -> int:
     return cores
 
 
-def tuned(workload: AnyWorkload, inputs: Inputs) -> list[Entry]:
-    """`pmap` over one device a core, and on each `lax.map` over a few runs at a time, which stay in cache."""
+def _on_each_core(workload: AnyWorkload, inputs: Inputs) -> tuple[int, Any]:
     devices = max(count for count in range(1, _one_device_a_core() + 1) if workload.runs % count == 0)
     shared = (_parameters(workload, inputs), inputs.x, inputs.y)
     copies = jax.tree.map(lambda value: np.broadcast_to(value, (devices, *value.shape)), shared)
-    arguments = jax.pmap(lambda *values: values)(*copies, inputs.orders.reshape(devices, workload.runs // devices, -1))
+    return devices, jax.pmap(lambda *values: values)(
+        *copies, inputs.orders.reshape(devices, workload.runs // devices, -1)
+    )
+
+
+def tuned(workload: AnyWorkload, inputs: Inputs) -> list[Entry]:
+    """`pmap` over one device a core, and on each `lax.map` over a few runs at a time, which stay in cache."""
+    devices, arguments = _on_each_core(workload, inputs)
 
     def on_device(chunk: int, init: Tree, x: Any, y: Any, orders: Any) -> Any:
         train = functools.partial(_train_one, workload, init, x, y)
@@ -172,3 +179,44 @@ def tuned(workload: AnyWorkload, inputs: Inputs) -> list[Entry]:
 
     chunks = sorted({min(chunk, workload.runs // devices) for chunk in (1, 8, 64)})
     return [_entry(f"{n} at a time", workload, jax.pmap(functools.partial(on_device, n)), arguments) for n in chunks]
+
+
+def _target_after(workload: Workload, stretch: int, factors: Any, init: Tree, x: Any, y: Any, order: Any) -> Any:
+    """Under momentum, with a factor for each example's loss. Each stretch of steps is replayed."""
+
+    def weighted_loss(weights: Tree, examples: Any) -> Any:
+        picked = jax.nn.log_softmax(_dense_logits(workload, weights, x[examples])) * jax.nn.one_hot(
+            y[examples], workload.widths[-1]
+        )
+        return -(picked.sum(1) * factors[examples]).mean()
+
+    def step(state: tuple[Tree, Tree], examples: Any) -> tuple[tuple[Tree, Tree], None]:
+        weights, buffer = state
+        buffer = jax.tree.map(lambda m, g: MOMENTUM * m + g, buffer, jax.grad(weighted_loss)(weights, examples))
+        return (jax.tree.map(lambda w, m: w - workload.lr * m, weights, buffer), buffer), None
+
+    def steps(state: tuple[Tree, Tree], batches: Any) -> tuple[tuple[Tree, Tree], None]:
+        return jax.lax.scan(step, state, batches)
+
+    start = init, jax.tree.map(jnp.zeros_like, init)
+    (weights, _), _ = jax.lax.scan(jax.checkpoint(steps), start, order.reshape(-1, stretch, workload.batch))
+    return _loss(workload, weights, x[:TARGET_EXAMPLES], y[:TARGET_EXAMPLES])
+
+
+def influence(workload: Workload, inputs: Inputs) -> list[Entry]:
+    """`jax.grad` through a checkpointed `lax.scan`, on one device a core. A stretch of 1 keeps every step's state."""
+    _, arguments = _on_each_core(workload, inputs)
+
+    def on_device(stretch: int, init: Tree, x: Any, y: Any, orders: Any) -> Any:
+        by_example = jax.grad(functools.partial(_target_after, workload, stretch))
+        return jax.lax.map(lambda order: by_example(jnp.ones(len(x)), init, x, y, order), orders)
+
+    def entry(stretch: int) -> Entry:
+        program = jax.pmap(functools.partial(on_device, stretch))
+        return Entry(
+            f"stretches of {stretch}",
+            lambda: jax.block_until_ready(program(*arguments)),
+            lambda found: np.reshape(found, (workload.runs, -1)),
+        )
+
+    return [entry(stretch) for stretch in (1, 5, 20)]

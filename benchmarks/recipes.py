@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import timeit
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from .workloads import EXAMPLES, TRANSFORMERS, WORKLOADS, AnyWorkload, Workload,
 NAMED = {workload.name: workload for workload in (*WORKLOADS, *TRANSFORMERS)}
 
 
-def _ratio(call: Call, plain: Call, turns: int) -> float:
+def time_ratio(call: Call, plain: Call, turns: int) -> float:
     """The median over turns, each of which times both, since the machine's speed drifts."""
     seconds = [[timeit.timeit(each, number=1) for each in (plain, call, call, plain)] for _ in range(turns)]
     return float(np.median([(first + second) / (before + after) for before, first, second, after in seconds]))
@@ -43,7 +44,7 @@ def _recipes(workload: AnyWorkload, turns: int) -> dict[str, float]:
     }
     if workload.batch > 1:  # at batch 1 it takes a hundred times as long
         recipes["Muon"] = {"optimizer": oe.Muon(workload.lr)}
-    return {name: _ratio(functools.partial(train, **recipe), train, turns) for name, recipe in recipes.items()}
+    return {name: time_ratio(functools.partial(train, **recipe), train, turns) for name, recipe in recipes.items()}
 
 
 def _stopping(workload: Workload, turns: int) -> dict[str, float]:
@@ -52,15 +53,17 @@ def _stopping(workload: Workload, turns: int) -> dict[str, float]:
     orders = oe.orders.with_replacement(EXAMPLES, workload.steps * workload.batch, seeds=range(workload.runs))
     net, data = workload.net, oe.Dataset(inputs.x, inputs.y)
     settings: dict[str, Any] = {"optimizer": optimizer_of(workload), "batch_size": workload.batch, "backend": "cpu"}
-    sweep = functools.partial(oe.sweep, net, data, progress=False, **settings)
+    sweep: Callable[..., object] = functools.partial(oe.sweep, net, data, progress=False)
     train = functools.partial(
         oe.train, net, data, orders, init=inputs.init, record_every=workload.steps // 10, **settings
     )
     limits = np.r_[0, 1e3 * np.arange(1, 10)]
     tenth = orders[: workload.runs // 10]
     return {
-        "sweep": _ratio(lambda: sweep(tenth, stop_at_loss=limits), lambda: sweep(orders), turns),
-        "train": _ratio(lambda: train(stop_at_loss=np.resize(limits, workload.runs)), train, turns),
+        "sweep": time_ratio(
+            lambda: sweep(tenth, stop_at_loss=limits, **settings), lambda: sweep(orders, **settings), turns
+        ),
+        "train": time_ratio(lambda: train(stop_at_loss=np.resize(limits, workload.runs)), train, turns),
     }
 
 

@@ -14,6 +14,7 @@ import orderengine as oe
 Array = NDArray[Any]
 
 EXAMPLES = 4096
+TARGET_EXAMPLES = 100  # the first of them, for influence
 MOMENTUM = 0.9
 BETAS = (0.9, 0.999)
 EPS = 1e-8

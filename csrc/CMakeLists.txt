@@ -1,12 +1,12 @@
 # Everything behind the C API but the CUDA back end. The native tests link this too, to reach what the library hides.
 add_library(orderengine_objects OBJECT
-  api/batch.cpp api/dataset.cpp api/ensemble.cpp api/execution.cpp api/gpu_memory.cpp api/input_array.cpp
-  api/library.cpp api/lowering.cpp api/net.cpp api/optimizer.cpp api/orders.cpp api/query.cpp api/schedule.cpp
-  api/self_test.cpp api/settings.cpp api/state.cpp api/state_file.cpp api/train.cpp
+  api/batch.cpp api/dataset.cpp api/ensemble.cpp api/execution.cpp api/gpu_memory.cpp api/influence.cpp
+  api/input_array.cpp api/library.cpp api/lowering.cpp api/net.cpp api/optimizer.cpp api/orders.cpp
+  api/query.cpp api/schedule.cpp api/self_test.cpp api/settings.cpp api/state.cpp api/state_file.cpp api/train.cpp
   core/bounds.cpp core/error.cpp core/init.cpp core/phases.cpp core/software_fma.cpp
   cpu/backend.cpp cpu/instruction_sets.cpp
-  host/buffer.cpp host/crew.cpp host/ensemble.cpp host/file.cpp host/group.cpp host/hvp.cpp host/machine.cpp
-  host/parallel.cpp host/query.cpp host/row_list.cpp host/train.cpp
+  host/buffer.cpp host/crew.cpp host/ensemble.cpp host/file.cpp host/group.cpp host/hvp.cpp host/influence.cpp
+  host/machine.cpp host/parallel.cpp host/query.cpp host/row_list.cpp host/sheets.cpp host/train.cpp
   reference/reference.cpp)
 target_link_libraries(orderengine_objects PUBLIC orderengine_options)
 target_compile_options(orderengine_objects PRIVATE ${vectorised})

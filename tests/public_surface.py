@@ -21,6 +21,7 @@ MODULES = [oe, oe.nn, oe.orders, oe.schedules, oe.analysis, oe.sweeps, oe.studie
 MADE_BY_US = [
     oe.Evaluation,
     oe.GpuArray,
+    oe.Influence,
     oe.Optimizer,
     oe.Orders,
     oe.Result,

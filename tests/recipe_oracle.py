@@ -67,15 +67,18 @@ def factor_at(schedule, step, steps):
     return end + (1 - end) * (1 - u if schedule.shape == "linear" else (1 + math.cos(math.pi * u)) / 2)
 
 
+def hidden_matrices(net):
+    matrices = [name for name, shape in net.shapes.items() if len(shape) == 2]
+    linear = [name for name in matrices if "embedding" not in name and "positions" not in name]
+    return linear if isinstance(getattr(net, "layers", [None])[-1], oe.nn.TiedHead) else linear[:-1]
+
+
 def _optimizers(model, ours, kinds):
     """One for each tensor that trains."""
     settings = ours.__getstate__()
     shared = {name: settings.pop(name) for name in ("schedule", "clip_norm", "lr_scale", "decay_scale")}
     tensors = dict(zip(model.net.shapes, model.parameters(), strict=True))
-    matrices = [name for name, tensor in tensors.items() if tensor.ndim == 2]
-    hidden = [name for name in matrices if "embedding" not in name and "positions" not in name]
-    if not isinstance(getattr(model.net, "layers", [None])[-1], oe.nn.TiedHead):
-        hidden.pop()
+    hidden = hidden_matrices(model.net)
 
     def scale(scales, name):
         return [1, *(factor for key, factor in (shared[scales] or {}).items() if fnmatch.fnmatchcase(name, key))][-1]

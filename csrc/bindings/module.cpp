@@ -9,4 +9,5 @@ PYBIND11_MODULE(_native, module) {
   oe::bindings::bind_ensemble(module);
   oe::bindings::bind_training(module);
   oe::bindings::bind_queries(module);
+  oe::bindings::bind_influence(module);
 }

@@ -113,5 +113,6 @@ void bind_state(py::module_& module);
 void bind_ensemble(py::module_& module);
 void bind_training(py::module_& module);
 void bind_queries(py::module_& module);
+void bind_influence(py::module_& module);
 
 }  // namespace oe::bindings

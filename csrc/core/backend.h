@@ -99,6 +99,23 @@ struct HvpJob {
   T* products;
 };
 
+template <class T>
+struct InfluenceJob {
+  const TrainJob<T>& training;
+  List<Data<T>> targets;
+  List<Data<T>> probes;
+  double memory;  // in bytes, for all threads
+
+  struct {
+    double* value;
+    double* by_example;
+    double* by_slot;
+    double* by_rate;
+    T* by_init;
+    double* by_probe;
+  } out;
+};
+
 struct Trained {
   oe_report report;
   PhaseSeconds seconds;
@@ -123,6 +140,8 @@ class Backend {
                                                                    const Execution& execution) const = 0;
   virtual void hvp(const HvpJob<float>& job, const Execution& execution) const = 0;
   virtual void hvp(const HvpJob<double>& job, const Execution& execution) const = 0;
+  [[nodiscard]] virtual oe_report influence(const InfluenceJob<float>& job, const Execution& execution) const = 0;
+  [[nodiscard]] virtual oe_report influence(const InfluenceJob<double>& job, const Execution& execution) const = 0;
 
  protected:
   ~Backend() = default;  // back ends are constants that outlive every call, even one running at exit

@@ -21,6 +21,9 @@ using GpuOptimizers = KindList<Sgd, Adam, AdamW>;  // the first of `Optimizers`
 template <class Formula>
 constexpr Rule kRuleOf = static_cast<Rule>(Rules::index_of<Formula>());
 
+template <class Formula>
+constexpr bool kHasDerivative = requires { Formula::kDecays; };
+
 // Calls body(Formula{}).
 template <class Body>
 OE_INLINE void visit_rule(Rule rule, Body body) {
@@ -58,17 +61,29 @@ OE_INLINE Update<T> update_for(const StepOfRun& step) {
   return update;
 }
 
-// For an optimizer that moves all tensors alike, in a run that has taken so many non-empty steps.
+// Of one group of tensors, in a run that has taken so many non-empty steps and has this factor from its schedule.
+template <class T>
+OE_INLINE Update<T> group_update(const Optimizer& optimizer, int group, int64_t run, int64_t steps_taken,
+                                 double scheduled, BiasCorrections& corrections) {
+  const TensorGroup tensors = group_at(optimizer, group);
+  if (is_frozen(tensors, run)) return idle_update<T>();
+  return update_for<T>(
+      {optimizer, tensors, run, steps_taken, scheduled * value_or(tensors.lr_scale, run, 1.0), corrections});
+}
+
+// For an optimizer that moves all tensors alike.
 template <class T, class Kinds>
 OE_INLINE Update<T> uniform_update(const Optimizer& optimizer, int64_t run, int64_t steps_taken, double scheduled) {
   BiasCorrections corrections;
   return update_for<T, Kinds>({optimizer, TensorGroup{}, run, steps_taken, scheduled, corrections});
 }
 
+constexpr double kClippingSlack = 1e-6;
+
 // The factor of a gradient whose squares have this sum, as in PyTorch's clip_grad_norm_.
 template <class V>
 OE_INLINE V clipping_factor(V clip_norm, V sum_of_squares) {
-  const V norm = sqrt(sum_of_squares) + constant<V>(1e-6);
+  const V norm = sqrt(sum_of_squares) + constant<V>(kClippingSlack);
   return clip_norm >= norm ? constant<V>(1) : clip_norm / norm;
 }
 

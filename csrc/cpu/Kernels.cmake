@@ -7,7 +7,7 @@ function(add_kernels isa vector_bytes registers)
   set_property(SOURCE cpu/instruction_sets.cpp APPEND PROPERTY COMPILE_DEFINITIONS ${is_built})
   foreach(scalar float double)
     set(target orderengine_${isa}_${scalar})
-    add_library(${target} OBJECT cpu/hessian.cpp cpu/lanes.cpp cpu/tiles.cpp)
+    add_library(${target} OBJECT cpu/derivatives.cpp cpu/lanes.cpp cpu/tiles.cpp)
     target_link_libraries(${target} PRIVATE orderengine_options)
     target_compile_definitions(${target} PRIVATE
       OE_TARGET=${isa} OE_SCALAR=${scalar} OE_VECTOR_BYTES=${vector_bytes} OE_REGISTERS=${registers})

@@ -56,15 +56,26 @@ class CpuBackend final : public HostBackend {
     plan = plan_for<double>(demand, execution);
   }
 
-  void choose(const Execution& execution, MakeHessian<float>& make) const override {
-    make = std::get<CpuKernels<float>>(instruction_set_named(check(execution).isa).kernels).make_hessian;
+  oe_report choose(const Execution& execution, Kernel<float>& one_run, Derivatives<float>& derivatives) const override {
+    return choose_for_one_run(execution, one_run, derivatives);
   }
 
-  void choose(const Execution& execution, MakeHessian<double>& make) const override {
-    make = std::get<CpuKernels<double>>(instruction_set_named(check(execution).isa).kernels).make_hessian;
+  oe_report choose(const Execution& execution, Kernel<double>& one_run,
+                   Derivatives<double>& derivatives) const override {
+    return choose_for_one_run(execution, one_run, derivatives);
   }
 
  private:
+  template <class T>
+  oe_report choose_for_one_run(const Execution& execution, Kernel<T>& one_run, Derivatives<T>& derivatives) const {
+    oe_report report = check(execution);
+    const auto& kernels = std::get<CpuKernels<T>>(instruction_set_named(report.isa).kernels);
+    one_run = kernels.tiles().kernel;
+    derivatives = kernels.derivatives();
+    report.kernel = "tiles";
+    return report;
+  }
+
   template <class T>
   [[nodiscard]] Plan<T> plan_for(const Demand& demand, const Execution& execution) const {
     oe_report report = check(execution);

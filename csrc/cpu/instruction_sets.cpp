@@ -3,16 +3,17 @@
 #include "core/error.h"
 
 // Declares the kernels in one instruction set's namespace, and lists them.
-#define OE_KERNELS_OF(isa)                                                                                           \
-  namespace isa {                                                                                                    \
-  template <class T>                                                                                                 \
-  CpuKernel<T> tile_kernel();                                                                                        \
-  template <class T>                                                                                                 \
-  CpuKernel<T> lane_kernel();                                                                                        \
-  template <class T>                                                                                                 \
-  Hessian<T>* make_hessian(const Network&, Worker&);                                                                 \
-  constexpr std::tuple kKernels{CpuKernels<float>{tile_kernel<float>, lane_kernel<float>, make_hessian<float>},      \
-                                CpuKernels<double>{tile_kernel<double>, lane_kernel<double>, make_hessian<double>}}; \
+#define OE_KERNELS_OF(isa)                                                                       \
+  namespace isa {                                                                                \
+  template <class T>                                                                             \
+  CpuKernel<T> tile_kernel();                                                                    \
+  template <class T>                                                                             \
+  CpuKernel<T> lane_kernel();                                                                    \
+  template <class T>                                                                             \
+  Derivatives<T> derivative_kernels();                                                           \
+  constexpr std::tuple kKernels{                                                                 \
+      CpuKernels<float>{tile_kernel<float>, lane_kernel<float>, derivative_kernels<float>},      \
+      CpuKernels<double>{tile_kernel<double>, lane_kernel<double>, derivative_kernels<double>}}; \
   }
 
 namespace oe {

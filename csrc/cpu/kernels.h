@@ -1,8 +1,7 @@
 // What each instruction set's build of the kernels offers.
 #pragma once
 
-#include "host/group.h"
-#include "host/hessian.h"
+#include "host/derivatives.h"
 
 namespace oe {
 
@@ -16,7 +15,7 @@ template <class T>
 struct CpuKernels {
   CpuKernel<T> (*tiles)();
   CpuKernel<T> (*lanes)();
-  MakeHessian<T> make_hessian;
+  Derivatives<T> (*derivatives)();
 };
 
 }  // namespace oe

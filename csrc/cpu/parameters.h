@@ -72,22 +72,6 @@ class Parameters {
   Buffer memory_;
 };
 
-// Calls set(field of `to`, same field of `from`) for every field.
-template <class V, class T, class Set>
-OE_INLINE void set_fields(Update<V>& to, const Update<T>& from, Set set) {
-  set(to.rate, from.rate);
-  set(to.decay, from.decay);
-  set(to.shrink, from.shrink);
-  set(to.beta1, from.beta1);
-  set(to.gain1, from.gain1);
-  set(to.beta2, from.beta2);
-  set(to.gain2, from.gain2);
-  set(to.eps, from.eps);
-  set(to.floor1, from.floor1);
-  set(to.floor2, from.floor2);
-  set(to.weight_floor, from.weight_floor);
-}
-
 namespace finishing {
 
 template <class Vec>

@@ -58,6 +58,29 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     for_each_panel([&](const TileLayer<T>& layer, int panel) { layer.unpack(panel, parameters_.at(slot), flats[0]); });
   }
 
+  // A few rows at a time from every panel, so that the tape, which is beyond the caches, is written front to back.
+  void store_sheets(Slot slot, const Sheets& layout, T* sheets) override {
+    constexpr int kRows = 8;
+    constexpr int kAhead = 4096 / sizeof(T);
+    for (int tensor = 0; tensor < layout.each.count; ++tensor) {
+      const Sheet& sheet = layout.each[tensor];
+      for (int top = 0; top < sheet.rows; top += kRows) {
+        for_each_stretch(tensor, [&](const Stretch<V>& stretch) OE_INLINE_LAMBDA {
+          const Rows<V> from{stretch.slots->at(slot) + (stretch.weights - stretch.slots->weights()), stretch.width};
+          const Grid<V> to{sheets + sheet.offset + stretch.first * kLanes<T>, sheet.stride};
+          const int columns = lesser(stretch.width * kLanes<T>, sheet.columns - stretch.first * kLanes<T>);
+          for (int r = top; r < lesser(top + kRows, sheet.rows); ++r) {
+            to.fill_exactly(r, columns, [&](int c) OE_INLINE_LAMBDA {
+              __builtin_prefetch(to.at(r, c) + kAhead, 1, 2);
+              return *in_register(from[r] + c / kLanes<T>);
+            });
+          }
+        });
+      }
+    }
+    this->worker_.spend(16 * layout.size);
+  }
+
   void clear(Slot slot) override {
     tables_.clear(slot);
     parameters_.clear(slot);
@@ -85,10 +108,7 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   }
 
   void apply_accumulated() override {
-    const V factor = whole_step_.prepare([&](int tensor, auto use) {
-      if (linear_of_[tensor] == kAbsent) return use(tables_.stretch_of(tensor));
-      for (int panel = 0; panel < layers_[linear_of_[tensor]].panels.count; ++panel) use(stretch_of(tensor, panel));
-    });
+    const V factor = whole_step_.prepare([&](int tensor, auto use) { for_each_stretch(tensor, use); });
     for (const Op& op : program_.ops) {
       if (!is_a<Linear>(op)) continue;
       const TileLayer<T>& layer = layers_[op.index];
@@ -189,9 +209,7 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
 
   RowLoss<T> loss_on(const Data<T>& targets, const Block<T>& block, Totals& totals) const {
     if (tables_.any() && tables_.is_spoiled()) totals.loss[0] = canonical_nan<double>();
-    const Smoothing<T> smoothing =
-        block.is_smoothed ? Smoothing<T>{block.kept[0], block.spread[0]} : Smoothing<T>{1, 0};
-    return {net_, targets, smoothing, as_rows(this->values(outputs())), loss_terms_};
+    return {net_, targets, smoothing_in(block), as_rows(this->values(outputs())), loss_terms_};
   }
 
   // Null if all are 1.
@@ -200,6 +218,12 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     for (int r = 0; r < count(outputs()); ++r)
       row_weights_[r] = block.example_weights[0][block.examples[this->place(outputs(), r).example]];
     return row_weights_;
+  }
+
+  template <class Use>
+  OE_INLINE void for_each_stretch(int tensor, Use use) const {
+    if (linear_of_[tensor] == kAbsent) return use(tables_.stretch_of(tensor));
+    for (int panel = 0; panel < layers_[linear_of_[tensor]].panels.count; ++panel) use(stretch_of(tensor, panel));
   }
 
   [[nodiscard]] Stretch<V> stretch_of(int tensor, int panel) const {

@@ -11,7 +11,9 @@ namespace {
   refuse("dtype is float64, but the cuda back end computes in float32; use dtype 'float32' or backend 'cpu'");
 }
 
-[[noreturn]] void refuse_hvp() { refuse("the cuda back end has no hvp; use backend 'cpu', with arrays on the host"); }
+[[noreturn]] void refuse_derivatives(const char* name) {
+  refuse("the cuda back end has no ", name, "; use backend 'cpu', with arrays on the host");
+}
 
 class CudaBackend final : public Backend {
  public:
@@ -39,8 +41,15 @@ class CudaBackend final : public Backend {
     refuse_float64();
   }
 
-  void hvp(const HvpJob<float>& /*job*/, const Execution& /*execution*/) const override { refuse_hvp(); }
-  void hvp(const HvpJob<double>& /*job*/, const Execution& /*execution*/) const override { refuse_hvp(); }
+  void hvp(const HvpJob<float>& /*job*/, const Execution& /*execution*/) const override { refuse_derivatives("hvp"); }
+  void hvp(const HvpJob<double>& /*job*/, const Execution& /*execution*/) const override { refuse_derivatives("hvp"); }
+  [[nodiscard]] oe_report influence(const InfluenceJob<float>& /*job*/, const Execution& /*execution*/) const override {
+    refuse_derivatives("influence");
+  }
+  [[nodiscard]] oe_report influence(const InfluenceJob<double>& /*job*/,
+                                    const Execution& /*execution*/) const override {
+    refuse_derivatives("influence");
+  }
 
   void query(const QueryJob<float>& job, const Execution& execution) const override { run_query(job, execution); }
   void query(const QueryJob<double>& /*job*/, const Execution& /*execution*/) const override { refuse_float64(); }

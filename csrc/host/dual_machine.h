@@ -1,17 +1,21 @@
-// The machine behind hvp: the usual walk, on dual numbers whose changes start as the vector. The changes of the
-// gradient are then the product. `P` is a scalar or a vector, and the bits are the same for either.
+// The usual walk on dual numbers, whose changes start as a direction of the weights. The changes of the gradient are
+// then the Hessian times that direction. `P` is a scalar or a vector, and the bits are the same for either.
+//
+// `Products` has two functions of (rows, columns, depth, left, right, out), each sum being one chain from zero:
+//   set(...)  out = left right        add_transposed(...)  out += left' right
 #pragma once
 
 #include "core/multiply.h"
-#include "host/hessian.h"
+#include "host/derivatives.h"
 #include "host/workspace.h"
 
 namespace oe::inline OE_TARGET {
 
-template <class P>
+template <class P, class Products>
 class DualMachine final : public Hessian<ScalarOf<P>>, public Workspace<Dual<P>> {
   using Base = Workspace<Dual<P>>;
   using Base::net_;
+  using Base::outputs;
   using Base::program_;
 
  public:
@@ -21,27 +25,53 @@ class DualMachine final : public Hessian<ScalarOf<P>>, public Workspace<Dual<P>>
   using Base::errors;
   using Base::values;
 
-  static Hessian<T>* make(const Network& net, Worker& worker) { return new DualMachine(net, worker); }
+  static Hessian<T>* make(const Network& net, const Sheets& layout, int capacity, Worker& worker) {
+    return new DualMachine(net, layout, capacity, worker);
+  }
 
-  void multiply(const Data<T>& data, const T* flat, const T* vector, T* product) override {
-    for (int index = 0; index < program_.tensors.count; ++index) load(index, flat, vector);
-    int64_t examples[kBlockExamples];
-    for (int64_t first = 0; first < data.count; first += hessian_block(net_)) {
-      const int size = static_cast<int>(lesser<int64_t>(hessian_block(net_), data.count - first));
-      for (int e = 0; e < size; ++e) examples[e] = first + e;
-      if (this->begin_block(data, examples, size, {})) {
-        walk_forward(program_, *this);
-        for (int r = 0; r < count(this->outputs()); ++r) take_loss(data, r);
-        walk_backward(program_, *this);
-      }
-      this->worker_.advance(size);
-    }
+  void aim(const T* weights, const T* direction) override {
+    planes_[0] = weights;
+    planes_[1] = direction;
     for (int index = 0; index < program_.tensors.count; ++index) {
-      const Tensor& tensor = program_.tensors[index];
-      for (int64_t r = 0; r < tensor.rows; ++r) {
-        memcpy(product + tensor.offset + r * tensor.columns, gradient(index).at(r, 0, 1), sizeof(T) * tensor.columns);
+      const Grid<V> copy = tensors_[index].weights;
+      for (int p = 0; p < 2 && copy.data != nullptr; ++p) {
+        const Sheet& sheet = sheets_[index];
+        const Grid<P> from = sheet_of(index, p);
+        if (is_matrix(program_.tensors[index])) {
+          for (int first = 0; first < sheet.rows; first += kLanesOf<P>) {
+            from.transpose([&](int lane) { return lesser(first + lane, sheet.rows - 1); }, sheet.columns,
+                           copy.plane(p).from(0, first));
+          }
+        } else {
+          for (int64_t r = 0; r < sheet.rows; ++r) memcpy(copy.at(r, 0, p), from.at(r, 0), sizeof(T) * sheet.columns);
+        }
       }
     }
+    this->worker_.spend(16 * net_.params);
+  }
+
+  void add_product(const Data<T>& data, const Block<T>& block, T* product, double* slopes) override {
+    product_ = product;
+    const auto note = [&](int example, T slope) {
+      if (slopes != nullptr) slopes[example] += slope;
+    };
+    if (forward(data, block, note)) walk_backward(program_, *this);
+  }
+
+  void finish(T* product) override {
+    for (int index = 0; index < program_.tensors.count; ++index) {
+      if (is_matrix(program_.tensors[index])) continue;
+      const Sheet& sheet = sheets_[index];
+      const Grid<P> sums{product + sheet.offset, sheet.stride};
+      const Grid<P> changes = gradient(index).plane(1);
+      for (int64_t r = 0; r < sheet.rows; ++r)
+        sums.fill_exactly(r, sheet.columns, [&](int c) { return sums.load(r, c) + changes.load(r, c); });
+      memset(gradient(index).data, 0, sizeof(T) * sheet.rows * gradient(index).stride);
+    }
+  }
+
+  void add_slopes(const Data<T>& data, const Block<T>& block, double& total) override {
+    forward(data, block, [&](int /*example*/, T slope) { total += slope; });
   }
 
   [[nodiscard]] OE_INLINE Grid<V> weights(int tensor) const { return tensors_[tensor].weights; }
@@ -50,8 +80,8 @@ class DualMachine final : public Hessian<ScalarOf<P>>, public Workspace<Dual<P>>
   void linear_forward(const Op& op) {
     const Grid<V> y = values(op.output);
     const int width = width_of(net_, op.output);
-    times_weights(op, values(op.input), tensors_[op.weight].transposed, width_of(net_, op.input), width, y,
-                  op.passes_back);
+    times_weights(op, values(op.input), sheet_of(op.weight, 0), sheet_of(op.weight, 1), width_of(net_, op.input), width,
+                  y, op.passes_back);
     if (op.bias != kAbsent) {
       for_each_vector(*this, op.output, 4,
                       [y, b = weights(op.bias)](int64_t r, int c) { y.store(r, c, y.load(r, c) + b.load(0, c)); });
@@ -62,20 +92,13 @@ class DualMachine final : public Hessian<ScalarOf<P>>, public Workspace<Dual<P>>
 
   void linear_backward(const Op& op) {
     const Grid<V> dy = errors(op.output);
-    const int inputs = width_of(net_, op.input);
-    const int outputs = width_of(net_, op.output);
-    if (op.bias != kAbsent) add_rows(dy, count(op.output), outputs, gradient(op.bias));
-    const Grid<V> sums = Grid<V>::over(block_sums_, stride_of(inputs));
-    for (int first = 0; first < outputs; first += kSumRows) {
-      const int rows = lesser(kSumRows, outputs - first);
-      oe::multiply(rows, inputs, count(op.output), dy.from(0, first).down(), values(op.input), sums);
-      for (int r = 0; r < rows; ++r)
-        add_rows(sums.plane(1).from(r), 1, inputs, gradient(op.weight).plane(1).from(first + r));
-      this->worker_.spend(int64_t{6} * rows * inputs * count(op.output));
-    }
+    const int width = width_of(net_, op.output);
+    if (op.bias != kAbsent) add_rows(dy, count(op.output), width, gradient(op.bias));
+    add_matrix_change(op);
     if (!op.passes_back) return;
     const Grid<V> dx = errors(op.input);
-    times_weights(op, dy, weights(op.weight), outputs, inputs, dx, true);
+    const Grid<V> matrix = weights(op.weight);
+    times_weights(op, dy, matrix.plane(0), matrix.plane(1), width, width_of(net_, op.input), dx, true);
     if (program_.values[op.input].activation == kAbsent) return;
     for_each_vector(*this, op.input, 4, [dx, slopes = this->slopes(op.input)](int64_t r, int c) {
       dx.store(r, c, dx.load(r, c) * slopes.load(r, c));
@@ -83,106 +106,145 @@ class DualMachine final : public Hessian<ScalarOf<P>>, public Workspace<Dual<P>>
   }
 
  private:
-  static constexpr int kSumRows = 16;
+  static constexpr int kStrip = 256;  // columns, between which the call can be cancelled
 
+  // A matrix has no gradient here, and weights only for passing errors back: (outputs, inputs).
   struct Copies {
     Grid<V> weights;
     Grid<V> gradient;
-    Grid<V> transposed;  // of a linear operation's matrix
   };
 
-  DualMachine(const Network& net, Worker& worker)
-      : Base(net, hessian_block(net), worker),
+  DualMachine(const Network& net, const Sheets& layout, int capacity, Worker& worker)
+      : Base(net, capacity, worker),
+        sheets_(layout.each),
         tensors_(program_.tensors.count, [](int) { return Copies{}; }),
-        memory_([&](auto take) { place_tensors(take); }) {}
+        memory_([&](auto take) { place_tensors(capacity, take); }) {}
 
   static OE_INLINE int64_t stride_of(int columns) {
     return row_stride<P>(divide_up(columns, kLanesOf<P>)) * kLanesOf<P>;
   }
-  static OE_INLINE bool is_transposed(const Tensor& tensor) {
-    return tensor.role == Role::kMatrix || tensor.role == Role::kJointMatrix;
-  }
 
   template <class Take>
-  void place_tensors(Take take) {
-    const auto grid = [&](int rows, int columns) {
-      return Grid<V>::over(take(int64_t{2} * rows * stride_of(columns)), stride_of(columns));
+  void place_tensors(int capacity, Take take) {
+    const auto grid = [&](const Tensor& tensor) {
+      return Grid<V>::over(take(2 * tensor.rows * stride_of(tensor.columns)), stride_of(tensor.columns));
     };
-    int widest = 0;
     for (int index = 0; index < program_.tensors.count; ++index) {
-      const Tensor& tensor = program_.tensors[index];
-      tensors_[index] = {grid(tensor.rows, tensor.columns), grid(tensor.rows, tensor.columns), {}};
-      if (is_transposed(tensor)) tensors_[index].transposed = grid(tensor.columns, tensor.rows);
-      widest = greater(widest, tensor.columns);
+      if (const Tensor& tensor = program_.tensors[index]; !is_matrix(tensor))
+        tensors_[index] = {grid(tensor), grid(tensor)};
     }
-    block_sums_ = grid(kSumRows, widest).data;
+    int64_t most_errors = 0;
+    for (const Op& op : program_.ops) {
+      if (!is_a<Linear>(op)) continue;
+      if (op.passes_back) tensors_[op.weight].weights = grid(program_.tensors[op.weight]);
+      most_errors =
+          greater(most_errors, 2 * most_rows_of(net_, op.output, capacity) * stride_of(width_of(net_, op.output)));
+    }
+    paired_errors_ = take(most_errors);
   }
 
-  void load(int index, const T* flat, const T* vector) const {
-    const Tensor& tensor = program_.tensors[index];
-    const Copies& to = tensors_[index];
-    memset(to.gradient.data, 0, sizeof(T) * tensor.rows * to.gradient.stride);
-    for (int64_t r = 0; r < tensor.rows; ++r) {
-      memcpy(to.weights.at(r, 0), flat + tensor.offset + r * tensor.columns, sizeof(T) * tensor.columns);
-      memcpy(to.weights.at(r, 0, 1), vector + tensor.offset + r * tensor.columns, sizeof(T) * tensor.columns);
-    }
-    for (int first = 0; first < tensor.rows && is_transposed(tensor); first += kLanesOf<P>) {
-      to.weights.transpose([&](int lane) { return lesser(first + lane, tensor.rows - 1); }, tensor.columns,
-                           to.transposed.from(0, first));
-    }
+  [[nodiscard]] OE_INLINE Grid<P> sheet_of(int tensor, int plane) const {
+    return {const_cast<T*>(planes_[plane]) + sheets_[tensor].offset,
+            sheets_[tensor].stride};  // NOLINT(*-const-cast): read only
   }
 
   // out = x matrix. Its change is one chain: x times the matrix's change, and then x's change times the matrix.
-  void times_weights(const Op& op, Grid<V> x, Grid<V> matrix, int depth, int columns, Grid<V> out,
+  void times_weights(const Op& op, Grid<V> x, Grid<P> matrix, Grid<P> change, int depth, int columns, Grid<V> out,
                      bool x_changes) const {
-    constexpr int kStrip = 256;  // columns, between which the call can be cancelled
     const int rows = count(op.output);
     for (int first = 0; first < columns; first += kStrip) {
-      const auto product = [&](int x_plane, int matrix_plane, From start) {
-        oe::multiply(rows, lesser(kStrip, columns - first), depth, x.plane(x_plane).along(),
-                     matrix.plane(matrix_plane).from(0, first), out.plane(x_plane + matrix_plane).from(0, first),
-                     start);
-      };
-      product(0, 0, From::kZero);
-      product(0, 1, From::kZero);
-      if (x_changes) product(1, 0, From::kOut);
-      this->worker_.spend(int64_t{6} * rows * lesser(kStrip, columns - first) * depth);
+      const int width = lesser(kStrip, columns - first);
+      Products::set(rows, width, depth, x.plane(0), matrix.from(0, first), out.plane(0).from(0, first));
+      Products::set(rows, width, depth, x.plane(0), change.from(0, first), out.plane(1).from(0, first));
+      if (x_changes) {
+        multiply(rows, width, depth, x.plane(1).along(), matrix.from(0, first), out.plane(1).from(0, first),
+                 From::kOut);
+      }
+      this->worker_.spend(int64_t{6} * rows * width * depth);
     }
   }
 
-  // Turns a row of the outputs into its errors.
-  void take_loss(const Data<T>& data, int row) const {
-    T* z = values(this->outputs()).at(row, 0);
-    T* changes = values(this->outputs()).at(row, 0, 1);
-    const ExampleTarget<T> target(RowList::by_row(data), this->rows_.target_indices()[row]);
-    const T scale = error_scale<T>(net_, data.scored);
+  // The change of x' dy is one chain over the rows: x times dy's change, and then x's change times dy. So it is a plain
+  // product of twice the depth.
+  void add_matrix_change(const Op& op) const {
+    const Sheet& sheet = sheets_[op.weight];
+    const int terms = op.passes_back ? 2 : 1;
+    const int depth = terms * count(op.output);
+    const Grid<V> x = values(op.input);
+    const Grid<P> paired{paired_errors_, stride_of(sheet.columns)};
+    for (int k = 0; k < depth; ++k) {
+      const Grid<P> dy = errors(op.output).plane(1 - k % terms);
+      for (int c = 0; c < sheet.columns; c += kLanesOf<P>)
+        paired.store(k, c, dy.load_first(k / terms, c, lesser(kLanesOf<P>, sheet.columns - c)));
+    }
+    const Grid<P> sums{product_ + sheet.offset, sheet.stride};
+    for (int first = 0; first < sheet.columns; first += kStrip) {
+      const int width = lesser(kStrip, sheet.columns - first);
+      Products::add_transposed(sheet.rows, width, depth, Grid<P>{x.data, x.stride / terms}, paired.from(0, first),
+                               sums.from(0, first));
+      this->worker_.spend(int64_t{2} * sheet.rows * width * depth);
+    }
+  }
+
+  // Leaves the outputs' errors, and calls use(example, slope) for each row. False if nothing is scored.
+  template <class Use>
+  bool forward(const Data<T>& data, const Block<T>& block, Use use) {
+    if (!this->begin_block(data, block.examples, block.most, block.masks)) return false;
+    walk_forward(program_, *this);
+    const Smoothing<T> smoothed = smoothing_in(block);
+    for (int r = 0; r < count(outputs()); ++r) {
+      const int example = this->place(outputs(), r).example;
+      const T weight = block.example_weights[0] != nullptr ? block.example_weights[0][block.examples[example]] : 1;
+      const ExampleTarget<T> target(RowList::by_row(data), this->rows_.target_indices()[r]);
+      const T slope = take_loss(r, [&](int output) { return smoothed(target(output)); }, block.error_scale[0] * weight);
+      use(example, slope * block.error_scale[0]);
+    }
+    return true;
+  }
+
+  // Turns a row of the outputs into its scaled errors, and returns the unscaled ones times the outputs' changes.
+  template <class Target>
+  T take_loss(int row, Target target, T scale) const {
+    const Grid<P> plain_outputs = values(outputs()).plane(0);
+    T* z = plain_outputs.at(row, 0);
+    T* changes = values(outputs()).at(row, 0, 1);
+    T slope = 0;
+    const auto set = [&](int o, T error, T change) {
+      slope = fma(error, changes[o], slope);
+      z[o] = scaled_error(error, scale);
+      changes[o] = scaled_error(change, scale);
+    };
     if (!is_softmax(net_.loss)) {
-      return visit_terms(net_.loss, [&]<class Kind>(Kind) {
-        for (int o = 0; o < net_.outputs; ++o) {
-          changes[o] = scaled_error(Kind::curvature(z[o]) * changes[o], scale);
-          z[o] = scaled_error(Kind::term(z[o], target(o)).error, scale);
-        }
+      visit_terms(net_.loss, [&]<class Kind>(Kind) {
+        for (int o = 0; o < net_.outputs; ++o)
+          set(o, Kind::term(z[o], target(o)).error, Kind::curvature(z[o]) * changes[o]);
       });
+      return slope;
     }
     T top = z[0];
     for (int o = 1; o < net_.outputs; ++o) top = greater(z[o], top);
+    plain_outputs.fill_exactly(row, net_.outputs,
+                               [&](int c) { return softmax_term(plain_outputs.load(row, c) - top); });
     T sum = 0;
     T mass = 0;
     T weighted = 0;
     for (int o = 0; o < net_.outputs; ++o) {
-      sum += z[o] = softmax_term(z[o] - top);
+      sum += z[o];
       weighted += z[o] * changes[o];
       mass += target(o);
     }
     for (int o = 0; o < net_.outputs; ++o) {
       const T expected = z[o] * (mass / sum);
-      z[o] = scaled_error(expected - target(o), scale);
-      changes[o] = scaled_error(expected * (changes[o] - weighted / sum), scale);
+      set(o, expected - target(o), expected * (changes[o] - weighted / sum));
     }
+    return slope;
   }
 
+  List<Sheet> sheets_;
   Array<Copies> tensors_;
-  T* block_sums_ = nullptr;  // of some rows of a matrix's gradient
+  const T* planes_[2]{};  // the weights and the direction
+  T* product_ = nullptr;
+  T* paired_errors_ = nullptr;
   Arena<T> memory_;
 };
 

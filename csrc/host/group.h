@@ -5,6 +5,7 @@
 #include "core/masks.h"
 #include "core/problem.h"
 #include "core/update.h"
+#include "host/sheets.h"
 #include "host/worker.h"
 
 namespace oe {
@@ -43,6 +44,11 @@ struct Block {
   double* each_loss[kMaxLanes];  // if not null, `score` adds each example's loss to its entry here
 };
 
+template <class T>
+OE_INLINE Smoothing<T> smoothing_in(const Block<T>& block) {
+  return block.is_smoothed ? Smoothing<T>{block.kept[0], block.spread[0]} : Smoothing<T>{1, 0};
+}
+
 // Running totals, to which a kernel adds one example after another.
 struct Totals {
   double loss[kMaxLanes];
@@ -61,6 +67,8 @@ class Group {
   // Copy from and to the public flat layout. `flats` has a row for each lane, or null to pass over that lane.
   virtual void load(Slot slot, const T* const* flats) = 0;
   virtual void store(Slot slot, T* const* flats) = 0;
+  // Only a kernel that holds one run has it.
+  virtual void store_sheets(Slot slot, const Sheets& layout, T* sheets);
   virtual void clear(Slot slot) = 0;
 
   virtual void set_loss(Loss loss) = 0;

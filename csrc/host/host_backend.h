@@ -2,8 +2,7 @@
 #pragma once
 
 #include "core/backend.h"
-#include "host/group.h"
-#include "host/hessian.h"
+#include "host/derivatives.h"
 
 namespace oe {
 
@@ -33,9 +32,14 @@ class HostBackend : public Backend {
                                                            const Execution& execution) const final;
   void hvp(const HvpJob<float>& job, const Execution& execution) const final;
   void hvp(const HvpJob<double>& job, const Execution& execution) const final;
+  [[nodiscard]] oe_report influence(const InfluenceJob<float>& job, const Execution& execution) const final;
+  [[nodiscard]] oe_report influence(const InfluenceJob<double>& job, const Execution& execution) const final;
 
-  virtual void choose(const Execution& execution, MakeHessian<float>& make) const = 0;
-  virtual void choose(const Execution& execution, MakeHessian<double>& make) const = 0;
+  // The kernel that holds one run, and those for its derivatives.
+  virtual oe_report choose(const Execution& execution, Kernel<float>& one_run,
+                           Derivatives<float>& derivatives) const = 0;
+  virtual oe_report choose(const Execution& execution, Kernel<double>& one_run,
+                           Derivatives<double>& derivatives) const = 0;
   virtual void choose(const Demand& demand, const Execution& execution, Plan<float>& plan) const = 0;
   virtual void choose(const Demand& demand, const Execution& execution, Plan<double>& plan) const = 0;
 

@@ -36,6 +36,16 @@ void for_each_block(const Network& net, const Data<T>& data, int capacity, Use u
   }
 }
 
+template <class T>
+void set_objective(Block<T>& block, int lane, const Objective<T>& objective, int64_t run, const Network& net) {
+  block.example_weights[lane] =
+      objective.example_weights.data != nullptr ? row_of(objective.example_weights, run) : nullptr;
+  block.is_smoothed = objective.label_smoothing.data != nullptr;
+  const Smoothing<T> smoothing = smoothing_by<T>(value_or(objective.label_smoothing, run, 0.0), net);
+  block.kept[lane] = smoothing.kept;
+  block.spread[lane] = smoothing.spread;
+}
+
 // Puts numbers in their canonical form, and says whether all are finite.
 template <class T>
 bool canonicalize(T* values, int64_t count) {
@@ -67,6 +77,11 @@ inline double signal_numbers(const Network& net, int capacity, int padding = 2 *
   for (const Op& op : net.program->ops)
     numbers += 3 * size(op.output) + static_cast<double>(demands_of(net, op, capacity).kept);
   return numbers;
+}
+
+// Roughly those of a Hessian kernel.
+inline double hessian_numbers(const Network& net, int capacity) {
+  return 4 * padded_weights(net) + 3 * signal_numbers(net, capacity);
 }
 
 // Roughly the memory of one group, when each of its lanes needs `extra_bytes` beside the kernel's.

@@ -16,6 +16,10 @@ constexpr int64_t kVacant = -1;  // in place of a lane's run
 
 inline Slot moment_slot(int moment) { return static_cast<Slot>(1 + moment); }
 
+struct DoNothing {
+  void operator()() const {}
+};
+
 template <class T>
 class Stepper {
  public:
@@ -94,19 +98,10 @@ class Stepper {
 
   // For the runs that it holds now.
   void set_objective(const Objective<T>& objective) {
-    const bool is_weighted = objective.example_weights.data != nullptr;
-    if (!is_weighted && block_.example_weights[0] == nullptr && objective.label_smoothing.data == nullptr) {
-      block_.is_smoothed = false;
-      return;
-    }
-    block_.is_smoothed = objective.label_smoothing.data != nullptr;
-    for (int lane = 0; lane < lanes_; ++lane) {
-      const int64_t run = std::max<int64_t>(runs_[lane], 0);
-      block_.example_weights[lane] = is_weighted ? row_of(objective.example_weights, run) : nullptr;
-      const Smoothing<T> smoothing = smoothing_by<T>(value_or(objective.label_smoothing, run, 0.0), net_);
-      block_.kept[lane] = smoothing.kept;
-      block_.spread[lane] = smoothing.spread;
-    }
+    const bool is_plain = objective.example_weights.data == nullptr && objective.label_smoothing.data == nullptr;
+    if (is_plain && block_.example_weights[0] == nullptr && !block_.is_smoothed) return;
+    for (int lane = 0; lane < lanes_; ++lane)
+      oe::set_objective(block_, lane, objective, std::max<int64_t>(runs_[lane], 0), net_);
   }
 
   // Gives one lane the first row of `state`, whose moments must all be there.
@@ -137,9 +132,10 @@ class Stepper {
   }
 
   // One step for each run. Lane l has its slots at slots + l * lane_stride, and vacant lanes have example 0 in
-  // theirs. `is_full` promises that no slot is empty.
+  // theirs. `is_full` promises that no slot is empty. If the group accumulates, before_move() can read the gradient.
+  template <class BeforeMove = DoNothing>
   OE_INLINE void step(const Optimizer& optimizer, const Data<T>& data, int64_t* slots, int64_t lane_stride,
-                      bool is_full) {
+                      bool is_full, BeforeMove before_move = {}) {
     block_.lane_stride = lane_stride;
     if (!is_steady_ || !is_full) {
       find_examples(optimizer, data, slots);
@@ -160,6 +156,7 @@ class Stepper {
         point_at(slots, first);
         group_->accumulate(data, block_, totals);
       }
+      before_move();
       group_->apply_accumulated();
     }
     if (!is_steady_ || !count_in_bulk(totals)) count_by_lane(totals);
@@ -236,14 +233,8 @@ class Stepper {
     const int64_t run = runs_[lane];
     const int64_t steps_taken = tallies_[lane].steps_taken + unsettled_steps_;
     const double scheduled = schedule_factor(optimizer.schedule, run, steps_taken);
-    for (int index = 0; index < tensor_groups_; ++index) {
-      const TensorGroup tensors = group_at(optimizer, index);
-      const double factor = scheduled * value_or(tensors.lr_scale, run, 1.0);
-      group_->set_update(to, index,
-                         is_frozen(tensors, run)
-                             ? idle_update<T>()
-                             : update_for<T>({optimizer, tensors, run, steps_taken, factor, corrections_}));
-    }
+    for (int index = 0; index < tensor_groups_; ++index)
+      group_->set_update(to, index, group_update<T>(optimizer, index, run, steps_taken, scheduled, corrections_));
   }
 
   // A lane without a run keeps pace with the fullest, which spares the kernel the handling of gaps.

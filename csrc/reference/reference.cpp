@@ -11,6 +11,7 @@
 #include "core/loss.h"
 #include "host/dual_machine.h"
 #include "host/host_backend.h"
+#include "host/step_adjoint.h"
 #include "reference/operations.h"
 #include "reference/update.h"
 
@@ -34,6 +35,8 @@ class ReferenceGroup final : public Group<T> {
   void store(Slot slot, T* const* flats) override {
     if (flats[0] != nullptr) std::copy_n(at(slot), net_.params, flats[0]);
   }
+
+  void store_sheets(Slot slot, const Sheets& layout, T* sheets) override { to_sheets(layout, at(slot), sheets); }
 
   void clear(Slot slot) override { std::fill_n(at(slot), net_.params, T{0}); }
 
@@ -88,8 +91,7 @@ class ReferenceGroup final : public Group<T> {
     for (int r = 0; r < pass_.output_rows(); ++r) {
       const int example = pass_.example_of(r);
       const T weight = block.example_weights[0] != nullptr ? block.example_weights[0][block.examples[example]] : 1;
-      const Smoothing<T> smoothed =
-          block.is_smoothed ? Smoothing<T>{block.kept[0], block.spread[0]} : Smoothing<T>{1, 0};
+      const Smoothing<T> smoothed = smoothing_in(block);
       const auto wanted = [&, plain = target(data, r)](int output) { return smoothed(plain(output)); };
       const T loss = weight * loss_and_errors(net_, pass_.output_errors()[r], wanted, block.error_scale[0] * weight);
       totals.loss[0] += loss;
@@ -101,6 +103,24 @@ class ReferenceGroup final : public Group<T> {
   std::vector<T> slots_;
   reference::Pass<T> pass_;
   reference::Mover<T> mover_;
+};
+
+struct PlainProducts {
+  template <class T>
+  static void set(int rows, int columns, int depth, Grid<T> left, Grid<T> right, Grid<T> out) {
+    multiply(rows, columns, depth, left.along(), right, out);
+  }
+
+  template <class T>
+  static void add_transposed(int rows, int columns, int depth, Grid<T> left, Grid<T> right, Grid<T> out) {
+    for (int r = 0; r < rows; ++r) {
+      for (int c = 0; c < columns; ++c) {
+        T sum = 0;
+        for (int k = 0; k < depth; ++k) sum = fma(*left.at(k, r), *right.at(k, c), sum);
+        *out.at(r, c) += sum;
+      }
+    }
+  }
 };
 
 class ReferenceBackend final : public HostBackend {
@@ -121,15 +141,23 @@ class ReferenceBackend final : public HostBackend {
     plan = {kernel<double>(), 1, check(execution)};
   }
 
-  void choose(const Execution& /*execution*/, MakeHessian<float>& make) const override {
-    make = DualMachine<float>::make;
+  oe_report choose(const Execution& execution, Kernel<float>& one_run, Derivatives<float>& derivatives) const override {
+    return choose_for_one_run(execution, one_run, derivatives);
   }
 
-  void choose(const Execution& /*execution*/, MakeHessian<double>& make) const override {
-    make = DualMachine<double>::make;
+  oe_report choose(const Execution& execution, Kernel<double>& one_run,
+                   Derivatives<double>& derivatives) const override {
+    return choose_for_one_run(execution, one_run, derivatives);
   }
 
  private:
+  template <class T>
+  oe_report choose_for_one_run(const Execution& execution, Kernel<T>& one_run, Derivatives<T>& derivatives) const {
+    one_run = kernel<T>();
+    derivatives = {DualMachine<T, PlainProducts>::make, StepAdjoint<T>::make};
+    return check(execution);
+  }
+
   template <class T>
   static Kernel<T> kernel() {
     return {1,

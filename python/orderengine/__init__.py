@@ -12,6 +12,7 @@ from ._data import Dataset
 from ._ensemble import Ensemble
 from ._errors import BackendUnavailable
 from ._gpu import GpuArray
+from ._influence import Influence, influence
 from ._info import info
 from ._layered import Network, Transformer
 from ._network import MLP
@@ -60,6 +61,7 @@ __all__ = [
     "Ensemble",
     "Evaluation",
     "GpuArray",
+    "Influence",
     "Lion",
     "Muon",
     "Network",
@@ -77,6 +79,7 @@ __all__ = [
     "from_torch",
     "gradient",
     "hvp",
+    "influence",
     "info",
     "load_weights",
     "merge",

@@ -11,13 +11,13 @@ from . import _convert, _native, _triton
 from ._convert import Array, Seeds
 from ._data import Dataset, data_handle, for_triton, matched
 from ._execution import Execution, Progress, place_results
-from ._job import JobParts
+from ._job import job_parts
 from ._layered import as_mlp
-from ._network import AnyNetwork, dropout_seed_array, network_handle
-from ._optimizer_base import Optimizer, optimizer_handle
+from ._network import AnyNetwork
+from ._optimizer_base import Optimizer
 from ._per_run import optional_vector
 from ._result import Result, Timings
-from ._state import State, StateParts, starting_point
+from ._state import State, StateParts
 from ._watch import Watch
 from .orders import Orders, as_orders
 
@@ -96,10 +96,9 @@ def train(
         kernel: Forces one of the back end's kernels, for tests and benchmarks.
     """
     orders = as_orders(orders)
-    handle = orders._handle
-    batch_size = _convert.integer(batch_size, "batch_size", 1)
-    rule = optimizer_handle(optimizer)
-    start, stop = _step_range(steps, handle.steps(batch_size))
+    objective = label_smoothing, example_weights
+    job = job_parts(net, data, orders, init, optimizer, batch_size, dropout_seeds, dtype, steps, *objective)
+    start, stop, starting = job.start, job.stop, job.init
     records, unjudged = _records(record_every, record_at, start, stop)
     if record_every is None and record_at is None and (patience is not None or stop_at_loss is not None):
         name = "stop_at_loss" if patience is None else "patience"
@@ -107,28 +106,15 @@ def train(
         raise ValueError(f"{name} judges a run at its records, so it needs {needs}record_every or record_at")
     snapshot_steps = _chosen_steps("snapshot", snapshot_every, snapshot_at, start, stop)
 
-    network, examples = network_handle(net), data_handle(data)
-    starting = starting_point(init, optimizer, _convert.float_type(dtype))
     first_weights = starting.weights if isinstance(starting, StateParts) else starting
     names, sets = _held_out_sets(held_out, data)
-    job = JobParts(
-        network,
-        examples,
-        handle,
-        rule,
-        batch_size,
-        start,
-        stop,
-        starting,
-        records,
-        snapshot_steps,
-        tuple(map(data_handle, sets)),
-        dropout_seed_array(dropout_seeds),
-        optional_vector(label_smoothing, "label_smoothing"),
-        None if example_weights is None else _convert.matrix(example_weights, "example_weights", "n"),
-        optional_vector(patience, "patience"),
-        optional_vector(stop_at_loss, "stop_at_loss"),
-        unjudged,
+    job = job._replace(
+        records=records,
+        snapshots=snapshot_steps,
+        held_out=tuple(map(data_handle, sets)),
+        patience=optional_vector(patience, "patience"),
+        stop_at_loss=optional_vector(stop_at_loss, "stop_at_loss"),
+        unjudged_records=unjudged,
     )
     arrays_in = first_weights, data.x, orders._parts[0].indices
 
@@ -168,7 +154,7 @@ def train(
     if names is None:
         held_out_loss, accuracy = (None if scores is None else scores[..., 0] for scores in (held_out_loss, accuracy))
     elif accuracy is not None:
-        accuracy[..., [not _native.has_accuracy(network, each) for each in job.held_out]] = np.nan
+        accuracy[..., [not _native.has_accuracy(job.net, each) for each in job.held_out]] = np.nan
     deltas, loss, snapshots = out["deltas"], out["loss"], out["snapshots"]
     return Result(
         state,
@@ -201,19 +187,6 @@ def _records(every: int | None, at: Iterable[int] | None, start: int, stop: int)
     if records[-1] < stop:
         return np.append(records, stop), 1
     return records, int(every is not None and stop % _convert.integer(every, "record_every") != 0)
-
-
-def _step_range(steps: Any, total: int) -> tuple[int, int]:
-    if steps is None:
-        return 0, total
-    try:
-        if isinstance(steps, (range, set)):  # range(4, 6) would unpack as (4, 5)
-            raise TypeError
-        start, stop = steps
-    except (TypeError, ValueError):
-        raise TypeError(f"steps must be the pair (start, stop), got {_convert.describe(steps)}") from None
-    start = _convert.integer(start, "steps[0]", 0, total)
-    return start, total if stop is None else _convert.integer(stop, "steps[1]", start, total)
 
 
 def _chosen_steps(

@@ -17,6 +17,7 @@ from support import REFERENCE, Problem, all_outputs, state_arrays
 EXAMPLES = 300
 SEEDS = [1, 2**63 + 5]
 WIDTHS = [6, 19, 7, 4]
+TRACED_RECIPES = ("clipped", "scaled", "rmsprop centred", "muon", "objective")
 TYPES = ("float32", "float64")
 
 
@@ -121,6 +122,14 @@ def hvp_arrays(problem, target, dtype):
         return {"hvp": oe.hvp(problem.net, problem.init, problem.data, vectors, dtype=dtype, backend=target.backend)}
 
 
+def influence_arrays(problem, target, dtype):
+    inputs = {name: getattr(problem, name) for name in ("init", "optimizer", "batch_size", "dropout_seeds")}
+    inputs |= {"target": problem.data[:9], "probes": problem.data[9:12], "dtype": dtype, "backend": target.backend}
+    with target.environment():
+        found = oe.influence(problem.net, problem.data, problem.orders, **inputs | problem.recipe)
+    return {name: array for name, array in vars(found).items() if isinstance(array, np.ndarray)}
+
+
 def output_gradient_arrays(problem, target, dtype):
     ensemble = target.call(oe.Ensemble, problem.net, init=problem.init, optimizer=oe.Adam(), batch_size=3, dtype=dtype)
     for x, gradient in zip(fractions((4, 2, 3, 6)), fractions((4, 2, 3, 4)), strict=True):
@@ -136,6 +145,8 @@ def engine_cases():
     for kind, outputs in (("train", all_outputs), ("hvp", hvp_arrays)):
         cases += [(f"{kind} {name}", problem, outputs) for name, problem in layered_networks()]
     cases += [(f"recipe {name}", problem, all_outputs) for name, problem in cpu_recipes()]
+    traced = [*layered_networks(), *((name, problem) for name, problem in cpu_recipes() if name in TRACED_RECIPES)]
+    cases += [(f"influence {name}", problem, influence_arrays) for name, problem in traced]
     cases.append(("step output_gradient", dense_problem(), output_gradient_arrays))
     return {f"{name} {dtype}": (problem, outputs, dtype) for name, problem, outputs in cases for dtype in TYPES}
 
@@ -167,7 +178,7 @@ def random_cases():
 
 def is_beyond(target, name):
     if target.backend == "cuda":
-        return name.startswith(("hvp", "recipe"))
+        return name.startswith(("hvp", "recipe", "influence"))
     return target.kernel == "lanes" and "muon" in name
 
 

@@ -57,6 +57,7 @@ FUNCTION(oe_state_load, oe_status(const char*, oe_state**));
 FUNCTION(oe_state_destroy, void(oe_state*));
 FUNCTION(oe_train_check, oe_status(const oe_train_options*, oe_train_shape*));
 FUNCTION(oe_train, oe_status(const oe_train_options*, const oe_execution*, oe_train_outputs*));
+FUNCTION(oe_influence, oe_status(const oe_influence_options*, const oe_execution*, oe_influence_outputs*));
 FUNCTION(oe_has_accuracy, oe_status(const oe_net*, const oe_dataset*, int32_t*));
 FUNCTION(oe_query_check, oe_status(const oe_net*, const oe_array*, const oe_dataset*, int32_t));
 FUNCTION(oe_evaluate,
@@ -298,6 +299,25 @@ FIELD(oe_watch, 0, double, best_loss);
 FIELD(oe_watch, 8, int64_t, best_at);
 FIELD(oe_watch, 16, int64_t, stale_records);
 FIELD(oe_watch, 24, int64_t, stopped_at);
+
+STRUCT(oe_influence_options, 56);
+FIELD(oe_influence_options, 0, size_t, size);
+FIELD(oe_influence_options, 8, const oe_train_options*, training);
+FIELD(oe_influence_options, 16, const oe_dataset* const*, targets);
+FIELD(oe_influence_options, 24, int64_t, target_count);
+FIELD(oe_influence_options, 32, const oe_dataset* const*, probes);
+FIELD(oe_influence_options, 40, int64_t, probe_count);
+FIELD(oe_influence_options, 48, double, memory);
+
+STRUCT(oe_influence_outputs, 88);
+FIELD(oe_influence_outputs, 0, size_t, size);
+FIELD(oe_influence_outputs, 8, double*, value);
+FIELD(oe_influence_outputs, 16, double*, by_example);
+FIELD(oe_influence_outputs, 24, double*, by_slot);
+FIELD(oe_influence_outputs, 32, double*, by_rate);
+FIELD(oe_influence_outputs, 40, void*, by_init);
+FIELD(oe_influence_outputs, 48, double*, by_probe);
+FIELD(oe_influence_outputs, 56, oe_report, report);
 
 static_assert(OE_OK == 0 && OE_INVALID_ARGUMENT == 1 && OE_OUT_OF_MEMORY == 2 && OE_BACKEND_UNAVAILABLE == 3 &&
               OE_CANCELLED == 4 && OE_INTERNAL_ERROR == 5 && OE_IO_ERROR == 6);

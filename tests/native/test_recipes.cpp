@@ -1,4 +1,4 @@
-// Recipes from C, on the random jobs of the other tests.
+// Recipes and influence from C, on the random jobs of the other tests.
 #include <doctest/doctest.h>
 
 #include <algorithm>
@@ -75,6 +75,38 @@ class Dressed {
     return outcome;
   }
 
+  // Of the whole run, with the training data as target and probe. `memory` is in bytes.
+  [[nodiscard]] Outcome trace(const oe_execution& execution, double memory) const {
+    oe_train_options training = options_;
+    training.patience = {};
+    training.start_step = 0;
+    training.stop_step = -1;
+    oe_train_shape shape{};
+    require_ok(oe_train_check(&training, &shape));
+    oe_influence_options options = oe_default_influence_options();
+    options.training = &training;
+    options.targets = options.probes = sets_.data();
+    options.target_count = 2;
+    options.probe_count = 1;
+    options.memory = memory;
+    Outcome outcome;
+    const auto add = [&](const char* name, int64_t bytes_a_target) -> void* {
+      const unsigned char filling = std::string_view(execution.backend) == "reference" ? 0xAA : 0x55;
+      return (outcome.arrays[name] = Bytes(static_cast<size_t>(bytes_a_target * 2 * runs_), filling)).data();
+    };
+    int64_t steps = 0;
+    require_ok(oe_orders_steps(training.orders, training.batch_size, &steps));
+    oe_influence_outputs out = oe_default_influence_outputs();
+    out.value = static_cast<double*>(add("value", 8));
+    out.by_example = static_cast<double*>(add("by_example", 8 * options_.example_weights.columns));
+    out.by_slot = static_cast<double*>(add("by_slot", 8 * steps * shape.batch_size));
+    out.by_rate = static_cast<double*>(add("by_rate", 8 * steps));
+    out.by_probe = static_cast<double*>(add("by_probe", 8 * steps));
+    out.by_init = add("by_init", options_.init.columns * (options_.init.type == OE_FLOAT32 ? 4 : 8));
+    require_ok(oe_influence(&options, &execution, &out));
+    return outcome;
+  }
+
  private:
   Job job_;
   int runs_;
@@ -111,6 +143,23 @@ TEST_CASE("under every recipe, every instruction set and kernel equals the refer
     }
   }
   CHECK(stopped >= 20);
+}
+
+TEST_CASE("influence has the reference's bits on every instruction set") {
+  constexpr int kDense = 20;
+  int traced = 0;
+  for (int index = 0; index < kDense + 6; ++index) {
+    const Recipe recipe = index < kDense ? random_recipe(7 * index) : transformer_recipe(index);
+    const int32_t kind = index % count_kinds();
+    if (kind == oe_optimizer_kind("lion") || (kind == oe_optimizer_kind("muon") && recipe.widths.size() < 3)) continue;
+    INFO(describe(recipe), " ", std::string(oe_optimizer_name(kind)));
+    const Dressed job(recipe, kind);
+    const Outcome expected = job.trace(on_reference(), 0);
+    traced += std::isfinite(*reinterpret_cast<const double*>(expected.arrays.at("value").data())) ? 1 : 0;
+    for (const std::string isa : instruction_sets())
+      CHECK(differences(expected, job.trace(on_cpu(isa.c_str(), "tiles", 2), 1e9)) == "");
+  }
+  CHECK(traced >= 10);
 }
 
 TEST_CASE("a setting is given by name, and one that the optimizer lacks is refused") {

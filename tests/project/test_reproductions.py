@@ -137,6 +137,12 @@ def test_tasks_in_sequence_leave_only_the_last(example, images):
     assert accuracy["mixed"].min() > 0.95
 
 
+def test_influence_finds_flipped_labels(example, images):
+    found = example("mislabelled").main([str(images), "--examples", "1000", "--picture", str(images / "worst.png")])
+    assert min(found.values()) > 0.9
+    assert (images / "worst.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_label_sorted_workers_need_more_rounds(example, images):
     histories = example("fedavg").main([str(images), "--target", "0.95", "--lr", "0.1", "--rounds", "200"])
     assert min(history[-1] for seeds in histories.values() for history in seeds) >= 0.95
@@ -156,7 +162,7 @@ def test_workers_share_all_the_data(example, is_iid, classes):
     assert {len(set(share // 6000)) for share in shares} == classes
 
 
-@pytest.mark.parametrize("script", ["split_tasks", "fedavg"])
+@pytest.mark.parametrize("script", ["split_tasks", "fedavg", "mislabelled"])
 @pytest.mark.parametrize(
     ("name", "spoil", "cause"),
     [

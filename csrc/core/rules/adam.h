@@ -7,10 +7,11 @@
 namespace oe::inline OE_TARGET {
 
 // The corrections are folded into the rate and eps.
-template <bool kDecays>
+template <bool kHasDecay>
 struct AdamStep {
   using General = AdamStep<true>;
   static constexpr int kMoments = 2;
+  static constexpr bool kDecays = kHasDecay;
 
   template <class V>
   static OE_INLINE void move(const Update<V>& update, V gradient, V* weight, int64_t spacing) {
@@ -23,6 +24,22 @@ struct AdamStep {
     if constexpr (kDecays) value *= update.shrink;
     value = fma(update.rate, first / (sqrt(second) + update.eps), value);
     weight[0] = kDecays ? flush_below(value, update.weight_floor) : value;
+  }
+
+  template <class V>
+  static OE_INLINE V pull_back(const Update<V>& update, V gradient, const V* taped, V* adjoint, V& direction) {
+    if constexpr (kDecays) gradient = fma(update.decay, taped[0], gradient);
+    const V root = sqrt(taped[2]);
+    const V inverse = inverse_or_zero(root + update.eps);
+    const V by_numerator = update.rate * adjoint[0] * inverse;
+    direction = taped[1] * inverse;
+    const V by_first = adjoint[1] + by_numerator;
+    const V by_second = fma(-by_numerator * direction, inverse_or_zero(root + root), adjoint[2]);
+    const V by_gradient = fma(update.gain1, by_first, update.gain2 * (gradient + gradient) * by_second);
+    adjoint[1] = update.beta1 * by_first;
+    adjoint[2] = update.beta2 * by_second;
+    if constexpr (kDecays) adjoint[0] = fma(update.decay, by_gradient, update.shrink * adjoint[0]);
+    return by_gradient;
   }
 };
 

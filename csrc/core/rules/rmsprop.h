@@ -11,6 +11,7 @@ template <bool kCentres>
 struct RmsStep {
   using General = RmsStep;
   static constexpr int kMoments = kCentres ? 3 : 2;
+  static constexpr bool kDecays = true;
 
   template <class V>
   static OE_INLINE void move(const Update<V>& update, V gradient, V* weight, int64_t spacing) {
@@ -26,6 +27,29 @@ struct RmsStep {
     const V buffer = fma(update.beta1, weight[spacing], gradient / (sqrt(variance) + update.eps));
     weight[spacing] = flush_below(buffer, update.floor1);
     weight[0] = flush_below(fma(update.rate, buffer, weight[0]), update.weight_floor);
+  }
+
+  template <class V>
+  static OE_INLINE V pull_back(const Update<V>& update, V gradient, const V* taped, V* adjoint, V& direction) {
+    gradient = fma(update.decay, taped[0], gradient);
+    direction = taped[1];
+    V variance = taped[2];
+    if constexpr (kCentres) variance = greater(fma(-taped[3], taped[3], variance), V{});
+    const V root = sqrt(variance);
+    const V inverse = inverse_or_zero(root + update.eps);
+    const V by_buffer = fma(update.rate, adjoint[0], adjoint[1]);
+    const V by_variance = -(by_buffer * inverse) * (gradient * inverse) * inverse_or_zero(root + root);
+    const V by_square = adjoint[2] + by_variance;
+    V by_gradient = fma(by_buffer, inverse, update.gain2 * (gradient + gradient) * by_square);
+    if constexpr (kCentres) {
+      const V by_mean = fma(-(taped[3] + taped[3]), by_variance, adjoint[3]);
+      by_gradient = fma(update.gain2, by_mean, by_gradient);
+      adjoint[3] = update.beta2 * by_mean;
+    }
+    adjoint[0] = fma(update.decay, by_gradient, adjoint[0]);
+    adjoint[1] = update.beta1 * by_buffer;
+    adjoint[2] = update.beta2 * by_square;
+    return by_gradient;
   }
 };
 

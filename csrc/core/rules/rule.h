@@ -10,6 +10,11 @@
 // A formula is a struct with kMoments and move(update, gradient, weight, spacing). That moves weight[0], whose moments
 // lie at weight[spacing], weight[2 * spacing] and so on. Given idle_update() and a zero gradient it changes nothing.
 // `General` is the formula with the same bits and no short cuts, which the reference uses.
+//
+// For `influence` a formula adds kDecays and pull_back(update, gradient, taped, adjoint, direction). `taped` has the
+// weight before the step and the moments after it. `adjoint` has a target's derivatives by the weight and the moments
+// after it, and gets those before it; the first changes only if kDecays. It returns the derivative by the gradient, and
+// sets the direction that the rate multiplied.
 #pragma once
 
 #include "core/number.h"
@@ -49,6 +54,22 @@ OE_INLINE Update<T> idle_update() {
   Update<T> update{};
   update.shrink = update.beta1 = update.beta2 = update.eps = 1;
   return update;
+}
+
+// Calls set(field of `to`, same field of `from`) for every field.
+template <class V, class T, class Set>
+OE_INLINE void set_fields(Update<V>& to, const Update<T>& from, Set set) {
+  set(to.rate, from.rate);
+  set(to.decay, from.decay);
+  set(to.shrink, from.shrink);
+  set(to.beta1, from.beta1);
+  set(to.gain1, from.gain1);
+  set(to.beta2, from.beta2);
+  set(to.gain2, from.gain2);
+  set(to.eps, from.eps);
+  set(to.floor1, from.floor1);
+  set(to.floor2, from.floor2);
+  set(to.weight_floor, from.weight_floor);
 }
 
 // By squaring, so that a resumed run needs nothing but its step count. Stops before the squares turn subnormal.
@@ -102,6 +123,12 @@ struct OptimizerKind {
   // Whether a run carries on the first moment of the state that it starts from.
   static OE_INLINE bool keeps_first_moment(const Optimizer& /*optimizer*/, int64_t /*run*/) { return true; }
 };
+
+// 1 / x, but 0 for 0. So a root of exactly 0 has the derivative 0.
+template <class V>
+OE_INLINE V inverse_or_zero(V x) {
+  return x == V{} ? V{} : constant<V>(1) / x;
+}
 
 // Squares are smaller than what they are the squares of.
 template <class T>

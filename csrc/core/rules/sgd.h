@@ -10,6 +10,7 @@ template <bool kHasBuffer, bool kHasExtras>
 struct Descent {
   using General = Descent<true, true>;
   static constexpr int kMoments = kHasBuffer ? 1 : 0;
+  static constexpr bool kDecays = kHasExtras;
 
   template <class V>
   static OE_INLINE void move(const Update<V>& update, V gradient, V* weight, int64_t spacing) {
@@ -23,6 +24,20 @@ struct Descent {
     }
     value = fma(update.rate, direction, value);
     weight[0] = kHasExtras ? flush_below(value, update.weight_floor) : value;
+  }
+
+  template <class V>
+  static OE_INLINE V pull_back(const Update<V>& update, V gradient, const V* taped, V* adjoint, V& direction) {
+    direction = kHasExtras ? fma(update.decay, taped[0], gradient) : gradient;
+    V by_gradient = update.rate * adjoint[0];
+    if constexpr (kHasBuffer) {
+      direction = fma(update.beta2, update.beta1 != V{} ? taped[1] : direction, update.gain1 * direction);
+      const V by_buffer = fma(update.beta2, by_gradient, adjoint[1]);
+      adjoint[1] = update.beta1 * by_buffer;
+      by_gradient = fma(update.gain1, by_gradient, by_buffer);
+    }
+    if constexpr (kHasExtras) adjoint[0] = fma(update.decay, by_gradient, adjoint[0]);
+    return by_gradient;
   }
 };
 

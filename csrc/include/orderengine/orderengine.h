@@ -530,6 +530,46 @@ OE_API oe_status oe_train_check(const oe_train_options* options, oe_train_shape*
 /* Here and below, `execution` may be NULL for the defaults. */
 OE_API oe_status oe_train(const oe_train_options* options, const oe_execution* execution, oe_train_outputs* outputs);
 
+/* ---- Influence: exact derivatives of a target through the whole run, on the CPU ---- */
+
+typedef struct oe_influence_options {
+  size_t size;
+  const oe_train_options* training; /* its records, snapshots and held-out data play no part */
+  const oe_dataset* const* targets; /* each stands for its mean loss at the final weights */
+  int64_t target_count;
+  const oe_dataset* const* probes;
+  int64_t probe_count;
+  /* The most bytes that all threads may take besides the outputs, which changes no bit. With 0, each thread's grow with
+   * the square root of the steps. */
+  double memory;
+} oe_influence_options;
+
+/* Each begins with the axes (runs, targets), and any may be NULL. The steps are those from start_step to stop_step, and
+ * batch_size is that of oe_train_check. Empty slots and steps get 0, and all of a diverged run NaN. */
+typedef struct oe_influence_outputs {
+  size_t size;
+  double* value;      /* the target itself */
+  double* by_example; /* (n): the derivative by that example's weight */
+  double* by_slot;    /* (steps, batch_size): by the weight of one visit */
+  double* by_rate;    /* (steps): by that step's factor in the schedule */
+  void* by_init;      /* (params), in the type of the weights: by the starting weights */
+  double* by_probe;   /* (probes, steps): by e, where e times the probe's mean loss is added to that step's loss */
+  oe_report report;
+} oe_influence_outputs;
+
+static inline oe_influence_options oe_default_influence_options(void) {
+  OE_BLANK(oe_influence_options, options);
+  return options;
+}
+
+static inline oe_influence_outputs oe_default_influence_outputs(void) {
+  OE_BLANK(oe_influence_outputs, outputs);
+  return outputs;
+}
+
+OE_API oe_status oe_influence(const oe_influence_options* options, const oe_execution* execution,
+                              oe_influence_outputs* outputs);
+
 /* ---- Fixed weights: (runs, params) in OE_FLOAT32 or OE_FLOAT64, which is also the type of void* outputs ---- */
 
 /* Whether the targets are classes, so that accuracy means something. */

@@ -2,8 +2,11 @@
 
 from .brackets import OrderPrediction, bracket, predict_order
 from .commutation import commute
+from .influence_check import check_influence
+from .influence_plots import plot_influence, plot_probes
 from .merges import merge, score_merge
 from .noise import critical_batch_size, fisher, noise_scale
+from .ordering import best_order
 from .parallel import train_parallel
 from .plots import plot_frontier, plot_heat_map, plot_orders, plot_stages, plot_trajectories
 from .population import align, barrier, pairwise_distances, split_variance
@@ -13,7 +16,9 @@ __all__ = [
     "OrderPrediction",
     "align",
     "barrier",
+    "best_order",
     "bracket",
+    "check_influence",
     "commute",
     "critical_batch_size",
     "fisher",
@@ -22,7 +27,9 @@ __all__ = [
     "pairwise_distances",
     "plot_frontier",
     "plot_heat_map",
+    "plot_influence",
     "plot_orders",
+    "plot_probes",
     "plot_stages",
     "plot_trajectories",
     "predict_order",

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import _convert, orders
-from .._convert import Array, Seeds
+from .. import _convert
+from .._convert import Seeds
 from .._execution import Execution, Progress
 from .._network import AnyNetwork, network_handle
 from .._optimizer_base import Optimizer
@@ -17,7 +17,8 @@ from .arguments import one_number
 from .experiment import Experiment, controls_of, layers_of
 from .intervals import with_bootstrap
 from .merges import for_books, merge
-from .readings import THEN, Reader, choose_readings, lacks_steps, prefix_tree, require_shared, stopping_keywords
+from .reading_setup import carrying, progress_by_book, require_shared, starting_weights, stopping_keywords
+from .readings import THEN, Reader, choose_readings, prefix_tree
 from .shelf import Books, PerBook, Shelf
 from .summaries import summary
 
@@ -88,7 +89,7 @@ def commute(
     if len(tails) != len(shelf) or (isinstance(held_out, Mapping) and tails.names != shelf.names):
         raise ValueError(f"held_out has the books {tails.names}, but needs one for each of {shelf.names}")
     keys = _convert.seed_array(seeds, "seeds")
-    start = _starting_weights(net, init, init_scheme, keys, dtype)
+    start = starting_weights(net, init, init_scheme, keys, dtype)
     for argument, checked in (("books", shelf), ("held_out", tails)):
         checked.require_fit(net, start[:1], argument)
     readings = choose_readings(len(shelf), _convert.integer(max_orders, "max_orders", 2), sample_seed)
@@ -104,12 +105,7 @@ def commute(
     stopping = stopping_keywords(record_every, patience=patience, stop_at_loss=stop_at_loss)
     if patience is not None and held_out is None:
         raise ValueError("patience counts records without a lower held-out loss, so it needs held_out")
-    carries, stages = _convert.flag(carry_optimizer, "carry_optimizer"), _convert.flag(stages, "stages")
-    if carries and lacks_steps(optimizer):
-        raise ValueError(
-            "the schedule carries on from book to book, and without steps it could span one book or all; give it its "
-            f"steps, which for all are {orders.blocks(shelf.sizes, epochs=epochs).n_steps(batch_size)}"
-        )
+    carries, stages = carrying(carry_optimizer, optimizer, shelf, epochs, batch_size), _convert.flag(stages, "stages")
     rules = _merge_rules(merges, shelf, net)
 
     count, levels, controls = len(shelf), prefix_tree(readings), controls_of(net)
@@ -122,7 +118,7 @@ def commute(
     groups = [slice(first, first + at_once) for first in range(0, len(keys), at_once)]
     call = Execution("training", progress=progress)
     with call, np.errstate(over="ignore", invalid="ignore"):
-        next_progress = _progress_by_book(call.listener, len(groups) * (prefixes + (1 + len(controls)) * count))
+        next_progress = progress_by_book(call.listener, len(groups) * (prefixes + (1 + len(controls)) * count))
         reader = Reader(net, shelf, tails if stopping else None, epochs, carries, settings | stopping, next_progress)
         parts = [
             Experiment(reader, tails, levels, start[group], keys[group], pairs_at_once).measure(rules, pairs, stages)
@@ -158,17 +154,6 @@ def commute(
     return result
 
 
-def _starting_weights(net: AnyNetwork, init: ArrayLike | None, scheme: str, seeds: Array, dtype: DTypeLike) -> Array:
-    if init is not None and scheme != "pytorch":
-        raise ValueError("init and init_scheme were both given, but only one will do")
-    rows = net.init(seeds, scheme) if init is None else _convert.matrix(init, "init", "P")
-    if len(rows) not in (1, len(seeds)) or rows.shape[1] != net.n_params:
-        raise ValueError(
-            f"init has shape {rows.shape}, but must be ({net.n_params},) or one such row for each of {len(seeds)} seeds"
-        )
-    return np.broadcast_to(_convert.floats(rows, _convert.float_type(dtype), "init"), (len(seeds), net.n_params))
-
-
 def _merge_rules(
     merges: Sequence[str] | Mapping[str, Mapping[str, Any]], shelf: Shelf, net: AnyNetwork
 ) -> dict[str, dict[str, Any]]:
@@ -183,16 +168,3 @@ def _merge_rules(
             tried = {"scale": tried.get("scale", 1)}
         merge(np.ones((1, len(shelf), net.n_params), np.float32), **tried)
     return rules
-
-
-def _progress_by_book(
-    listener: Callable[[float], object] | None, total: float
-) -> Callable[[float], Callable[[float], object]]:
-    done = 0.0
-
-    def next_progress(books: float) -> Callable[[float], object]:
-        nonlocal done
-        before, done = done, done + books
-        return lambda fraction: listener and listener((before + books * fraction) / total)
-
-    return next_progress

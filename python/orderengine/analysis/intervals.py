@@ -104,6 +104,6 @@ def with_bootstrap(measures: xarray.Dataset) -> xarray.Dataset:
     summaries = {
         f"{name}_summary": ((*measure.dims[:-1], "statistic"), bootstrap(measure.to_numpy()))
         for name, measure in measures.data_vars.items()
-        if measure.dims[-1] == "seed" and measure.dtype.kind == "f"
+        if measure.dims[-1:] == ("seed",) and measure.dtype.kind == "f"
     }
     return measures.assign(summaries).assign_coords(statistic=list(STATISTICS))

@@ -27,7 +27,8 @@ from . import merges
 from .arguments import one_number
 from .dropout import further_seeds
 from .noise import fisher
-from .readings import lacks_steps, require_shared, stopping_keywords
+from .reading_setup import require_shared, stopping_keywords
+from .readings import lacks_steps
 from .scoring import require_scored, scored_counts, scored_slots
 from .shelf import AnyBook, as_book
 from .stopping import Judge

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from .. import _convert
 from .._convert import Array
-from .._text import counted, printable, shortened
+from .._text import counted, printable
+from .charts import AS_TEXT, COLOURS, GREY, MOST_TICKS, chart, shown_names
 from .intervals import CONFIDENCE, bootstrap
 from .readings import THEN, books_of
 from .shelf import default_names
@@ -21,32 +22,13 @@ from .sums import average
 
 if TYPE_CHECKING:
     import xarray
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")  # Okabe and Ito's, for colour blindness
-
-_GREY = "#666666"
 _MOST_ORDERS = 24
 _GAP_ROWS = 4  # for the orders between the best and the worst
 _LONGEST_LABEL = 48
 _ENDS_SHOWN = 4  # books at each end of an order that is too long even in letters
-_MOST_TICKS = 26
 _MOST_WRITTEN = 10  # books whose cells have room for text
-_AS_TEXT = {"parse_math": False, "usetex": False}  # for the names of books
-
-
-def _chart(title: str, x_label: str, y_label: str, height: float = 4.5, width: float = 7) -> tuple[Figure, Axes]:
-    from matplotlib.figure import Figure  # noqa: PLC0415
-
-    figure = Figure(figsize=(width, height), layout="constrained")
-    axes = figure.subplots()
-    axes.set(title=title, xlabel=x_label, ylabel=y_label)
-    return figure, axes
-
-
-def _names(labels: Iterable[object]) -> list[str]:
-    return [shortened(printable(str(label))) for label in labels]
 
 
 def spread_note(seeds: int, marks: str, kind: str) -> str:
@@ -65,14 +47,14 @@ def plot_heat_map(result: xarray.Dataset, measure: str = "pair_commutator") -> F
     cells = bootstrap(result[measure].transpose("book", "other", "seed").values, intervals=False)
     labels = ("trained on", "scored on") if measure == "alone_loss" else ("book", "book")
     title = f"{measure.replace('_', ' ').capitalize()}, mean of {counted(result.sizes['seed'], 'seed')}"
-    names = _names(result["book"].values)
+    names = shown_names(result["book"].values)
     margin = 0.08 * max(map(len, names))  # inches
-    figure, axes = _chart(title, *labels, height=5.3 + 0.7 * margin, width=6.8 + margin)
+    figure, axes = chart(title, *labels, height=5.3 + 0.7 * margin, width=6.8 + margin)
     image = axes.imshow(cells[..., 0], cmap="Blues")
     figure.colorbar(image)
-    every = -(-len(names) // _MOST_TICKS)
-    axes.set_xticks(range(0, len(names), every), names[::every], rotation=45, ha="right", **_AS_TEXT)
-    axes.set_yticks(range(0, len(names), every), names[::every], **_AS_TEXT)
+    every = -(-len(names) // MOST_TICKS)
+    axes.set_xticks(range(0, len(names), every), names[::every], rotation=45, ha="right", **AS_TEXT)
+    axes.set_yticks(range(0, len(names), every), names[::every], **AS_TEXT)
     if len(names) <= _MOST_WRITTEN:
         for row, column in np.ndindex(len(names), len(names)):
             mean, _, _, diverged = cells[row, column]
@@ -89,7 +71,7 @@ def plot_heat_map(result: xarray.Dataset, measure: str = "pair_commutator") -> F
 def _order_labels(orders: Array, books: Array) -> tuple[list[str], list[str]]:
     """Labels that leave room for the picture, and the lines of a key to them."""
     readings = [books_of(order, books) for order in orders]
-    in_full = [THEN.join(_names(reading)) for reading in readings]
+    in_full = [THEN.join(shown_names(reading)) for reading in readings]
     if max(map(len, in_full)) <= _LONGEST_LABEL:
         return in_full, []
     names = list(dict.fromkeys([*map(str, books), *readings[0]]))
@@ -103,7 +85,7 @@ def _order_labels(orders: Array, books: Array) -> tuple[list[str], list[str]]:
     if names != defaults:
         entries = (
             f"{codes[name]}: {shown}".replace(" ", "\N{NO-BREAK SPACE}")
-            for name, shown in zip(names, _names(names), strict=True)
+            for name, shown in zip(names, shown_names(names), strict=True)
         )
         key += textwrap.wrap("   ".join(entries), 100, break_on_hyphens=False)
     return [" ".join(codes[name] for name in reading) for reading in readings], key
@@ -122,7 +104,7 @@ def plot_orders(result: xarray.Dataset) -> Figure:
     others = result["loss"].sel(arm=["mixed", *result["merge"].values])
     rows = np.vstack([by_order[ranked], bootstrap(average(others.values, 1))])
     labels, key = _order_labels(result["order"].values[ranked], result["book"].values)
-    labels += _names(others["arm"].values)
+    labels += shown_names(others["arm"].values)
     labels = [
         f"{label} ({lost:.0f} diverged)" if lost else label for label, lost in zip(labels, rows[:, 3], strict=True)
     ]
@@ -132,8 +114,8 @@ def plot_orders(result: xarray.Dataset) -> Figure:
     title = f"{orders_read(result)[0].capitalize()}, best first"
     key = [f"{spread_note(result.sizes['seed'], 'whiskers', 'bootstrap')}.", *key]
     height, width = 1.5 + 0.25 * places[-1] + 0.17 * len(key), max(7.5, 5.5 + 0.085 * max(map(len, labels)))
-    figure, axes = _chart(title, f"loss on {result.attrs['scored_on']}, mean of the books", "", height, width)
-    figure.supxlabel("\n".join(key), fontsize=9, color=_GREY, **_AS_TEXT)
+    figure, axes = chart(title, f"loss on {result.attrs['scored_on']}, mean of the books", "", height, width)
+    figure.supxlabel("\n".join(key), fontsize=9, color=GREY, **AS_TEXT)
     colours = [COLOURS[index >= len(ranked)] for index in range(len(rows))]
     axes.hlines(places, rows[:, 1], rows[:, 2], colors=colours)
     axes.scatter(rows[:, 0], places, c=colours)
@@ -141,13 +123,11 @@ def plot_orders(result: xarray.Dataset) -> Figure:
     if len(between):
         top, bottom = half - 0.5, half + _GAP_ROWS - 0.5
         axes.axhspan(top, bottom, color="#F0F0F0", linewidth=0, zorder=0)
-        axes.plot(
-            by_order[between, 0], np.linspace(top, bottom, len(between) + 2)[1:-1], ".", color=_GREY, markersize=3
-        )
+        axes.plot(by_order[between, 0], np.linspace(top, bottom, len(between) + 2)[1:-1], ".", color=GREY, markersize=3)
         lost = int(by_order[between, 3].sum())
         note = f"\n({counted(lost, 'run')} diverged)" if lost else ""
         ticks[(top + bottom) / 2] = f"{counted(len(between), 'order')} between{note}"
-    axes.set_yticks(sorted(ticks), [ticks[place] for place in sorted(ticks)], **_AS_TEXT)
+    axes.set_yticks(sorted(ticks), [ticks[place] for place in sorted(ticks)], **AS_TEXT)
     axes.set_ylim(places[-1] + 0.5, -0.5)
     return figure
 
@@ -170,22 +150,22 @@ def plot_stages(result: xarray.Dataset, order: str | int = 0, measure: str | Non
     scores = bootstrap(
         result[f"stage_{measure}"].isel(order=place).sel(book=reading).transpose("book", "stage", "seed").values
     )
-    figure, axes = _chart("Every book after every stage", "after reading", f"{measure} on {result.attrs['scored_on']}")
-    stages, names = np.arange(len(reading) + 1), _names(reading)
+    figure, axes = chart("Every book after every stage", "after reading", f"{measure} on {result.attrs['scored_on']}")
+    stages, names = np.arange(len(reading) + 1), shown_names(reading)
     lines = []
     for read_at, ((mean, low, high, _), colour) in enumerate(
         zip(scores.swapaxes(1, 2), cycle(COLOURS), strict=False), 1
     ):
         axes.fill_between(stages, low, high, color=colour, alpha=0.15, linewidth=0)
         lines += axes.plot(stages, mean, "o-", markevery=[read_at], color=colour)
-    every = -(-len(stages) // _MOST_TICKS)
-    axes.set_xticks(stages[::every], ["nothing", *names][::every], rotation=30, ha="right", **_AS_TEXT)
+    every = -(-len(stages) // MOST_TICKS)
+    axes.set_xticks(stages[::every], ["nothing", *names][::every], rotation=30, ha="right", **AS_TEXT)
     if len(names) <= len(COLOURS):
         for text in figure.legend(lines, names, loc="outside right upper", frameon=False).get_texts():
-            text.update(_AS_TEXT)
+            text.update(AS_TEXT)
     lost = f" Up to {scores[..., 3].max():.0f} diverged." if scores[..., 3].any() else ""
     note = f"{spread_note(result.sizes['seed'], 'bands', 'bootstrap')}. A dot marks the book just read.{lost}"
-    figure.supxlabel(note, fontsize=9, color=_GREY)
+    figure.supxlabel(note, fontsize=9, color=GREY)
     return figure
 
 
@@ -194,7 +174,7 @@ def plot_frontier(result: xarray.Dataset) -> Figure:
     loss = result["loss"]
     loss = loss.expand_dims([axis for axis in ("workers", "merge_every") if axis not in loss.dims])
     workers = loss["workers"].values
-    figure, axes = _chart("Sharing one reader's steps", "workers", f"loss, mean of {counted(loss.sizes['run'], 'run')}")
+    figure, axes = chart("Sharing one reader's steps", "workers", f"loss, mean of {counted(loss.sizes['run'], 'run')}")
     for every, colour in zip(loss["merge_every"].values, cycle(COLOURS), strict=False):
         means, _, _, lost = bootstrap(loss.sel(merge_every=every).transpose("workers", "run").values).T
         axes.plot(
@@ -210,7 +190,7 @@ def plot_frontier(result: xarray.Dataset) -> Figure:
             mean, color="black", linestyle=":", label="one reader" + (f" ({lost:.0f} diverged)" if lost else "")
         )
     axes.set_xscale("log")
-    axes.set_xticks(workers, _names(workers))
+    axes.set_xticks(workers, shown_names(workers))
     axes.minorticks_off()
     axes.legend()
     return figure
@@ -236,14 +216,12 @@ def plot_trajectories(snapshots: ArrayLike, labels: Sequence[str] | None = None)
     places[is_finite], shares = _principal_plane(paths[is_finite])
     lost = int((~is_finite[:, -1]).sum())
     axis_labels = (f"component {index} ({share:.0%} of the variance)" for index, share in enumerate(shares, 1))
-    figure, axes = _chart(
-        "Trajectories" + (f" ({lost} diverged)" if lost else ""), next(axis_labels), next(axis_labels)
-    )
+    figure, axes = chart("Trajectories" + (f" ({lost} diverged)" if lost else ""), next(axis_labels), next(axis_labels))
     names = [""] * len(paths) if labels is None else [printable(str(label)) for label in labels]
     colours, lines = dict(zip(dict.fromkeys(names), cycle(COLOURS), strict=False)), {}
     for path, name in zip(places, names, strict=True):
         (lines[name],) = axes.plot(*path.T, "o-", markevery=[-1], color=colours[name], linewidth=1)
     if labels is not None:
         for text in axes.legend(list(lines.values()), list(lines)).get_texts():
-            text.update(_AS_TEXT)
+            text.update(AS_TEXT)
     return figure

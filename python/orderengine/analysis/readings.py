@@ -15,12 +15,11 @@ from .. import orders
 from .._convert import Array
 from .._data import Dataset
 from .._network import AnyNetwork
-from .._optimizer_base import Optimizer, checked_optimizer
+from .._optimizer_base import Optimizer
 from .._result import Result
 from .._state import State
 from .._train import train
 from ..schedules import Schedule
-from .arguments import one_number
 from .dropout import further_seeds
 from .shelf import Shelf
 
@@ -29,29 +28,8 @@ Reading: TypeAlias = tuple[int, ...]  # book numbers, in turn
 THEN = " → "  # between the books in the label of an order
 
 
-def require_shared(optimizer: Optimizer) -> Optimizer:
-    numbers = dict(checked_optimizer(optimizer)._numbers())
-    varying = [name for name, values in numbers.items() if np.ndim(values)]
-    if isinstance(optimizer.schedule, np.ndarray) and optimizer.schedule.ndim > 1:
-        varying.append("schedule")
-    if varying:
-        name = "betas" if varying[0] in ("beta1", "beta2") else varying[0]
-        raise ValueError(f"the optimizer's {name} differs from run to run, but here all runs need the same")
-    return optimizer
-
-
 def lacks_steps(optimizer: Optimizer) -> bool:
     return isinstance(optimizer.schedule, Schedule) and optimizer.schedule.lacks_steps
-
-
-def stopping_keywords(record_every: int | None, **limits: Any) -> dict[str, Any]:
-    """For `train`. Empty if no run is to stop early."""
-    given = {name: one_number(limit, name) for name, limit in limits.items() if limit is not None}
-    if given and record_every is None:
-        raise ValueError(f"{min(given)} judges a run at its records, so it needs record_every")
-    if record_every is not None and not given:
-        raise ValueError("record_every says when a run is judged, so it needs patience or stop_at_loss")
-    return given | {"record_every": record_every} if given else {}
 
 
 def choose_readings(books: int, most: int, seed: int) -> list[Reading]:
@@ -161,6 +139,17 @@ class Reader:
         for level in levels:
             reached = self.read_on(reached, level.parents, level.books, seeds)
             yield reached
+
+    def read_each(self, readings: Array, start: Array, seeds: Array) -> Array:
+        """Each seed reads its own row of `readings`, `(seeds, books)`. No run stops early."""
+        init: State | Array = start
+        dropout_seeds = seeds
+        for books in readings.T:
+            order = orders.blocks(self.shelf.sizes, books[:, np.newaxis], epochs=self.epochs, seeds=seeds)
+            state = self._train(order, init, dropout_seeds, 1).state
+            init = state if self.carries_optimizer else state.weights
+            dropout_seeds = dropout_seeds if self.carries_optimizer else further_seeds(dropout_seeds, 1)
+        return state.weights
 
     def read_as_given(self, start: Array, seeds: Array, dropout_seeds: Array) -> Array:
         reached = Reached.nothing_read(start, dropout_seeds)

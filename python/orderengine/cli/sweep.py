@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._extras import require
+from .._sizes import format_size
 from .._text import counted, printable
 from .arguments import UsageError, count_up_to
 
@@ -118,8 +119,6 @@ def _status_lines(out: str, status: Status) -> list[str]:
 
 
 def _estimate_lines(out: str, estimate: Estimate) -> list[str]:
-    from ..sweeps.budget import format_size  # noqa: PLC0415
-
     seconds = estimate.seconds
     duration = f"{seconds:.1f} s" if seconds < 60 else datetime.timedelta(seconds=round(min(seconds, 1e13)))
     return [

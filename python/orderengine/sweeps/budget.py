@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
 import numpy as np
 
 from .. import _convert, _native
 from .._errors import BackendUnavailable
 from .._execution import Execution
+from .._sizes import format_size, parse_size
 from . import sums
 from .grid import Grid, ceil_div
 from .job import Job
@@ -18,20 +17,6 @@ _OPERATIONS_A_THREAD = 10**11  # a few seconds, which is then all that a crash c
 _THREADS_A_GPU = 256
 _FEWEST_RUNS_A_THREAD = 16  # fills the vectors of the kernel for tiny networks
 _SHARDS_A_WORKER = 4
-_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
-
-
-def parse_size(memory: int | str) -> int:
-    if not isinstance(memory, str):
-        return _convert.integer(memory, "memory", 1)
-    if not (match := re.fullmatch(r"\s*(\d{1,18}(?:\.\d*)?)\s*(?:([kmgt])(i?))?b?\s*", memory.lower())):
-        raise ValueError(f"memory is {memory!r}, but must be a size such as '512 MiB' or '2 GB'")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2] or ""])
-
-
-def format_size(size: float) -> str:
-    power = min(4, max(0, int(size).bit_length() - 1) // 10)
-    return f"{size / 1024**power:,.1f} {'KMGT'[power - 1]}iB" if power else f"{size:.0f} bytes"
 
 
 def bytes_a_run(job: Job) -> int:

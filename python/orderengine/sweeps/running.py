@@ -16,6 +16,7 @@ from .._execution import Execution, Progress
 from .._extras import require
 from .._network import AnyNetwork
 from .._optimizer_base import Optimizer
+from .._sizes import format_size, parse_size
 from ..orders import Orders
 from . import budget
 from .job import Job
@@ -107,8 +108,8 @@ def sweep(
     with shown:
         store = SweepStore.claim(location, job, grid)
         needed = store.grid.shard_runs * budget.bytes_a_run(job)
-        if memory is not None and needed > budget.parse_size(memory):
-            size = budget.format_size(needed)
+        if memory is not None and needed > parse_size(memory):
+            size = format_size(needed)
             warnings.warn(f"{location} keeps its shards, which need {size}: more than memory allows", stacklevel=2)
         missing = store.missing_shards()
         store.check_function(job, missing)

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._text import counted, drawable, number
+from ...analysis.charts import COLOURS
 from ...analysis.intervals import CONFIDENCE, Estimate
-from ...analysis.plots import COLOURS
 from ..arguments import UsageError
 from .report import Report
 

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..._text import counted
+from ...analysis.charts import COLOURS
 from ...analysis.intervals import estimate, samples_of
-from ...analysis.plots import COLOURS, spread_note
+from ...analysis.plots import spread_note
 from .measures import rounded
 
 if TYPE_CHECKING:
