@@ -13,11 +13,10 @@ from .._convert import Seeds
 from .._execution import Execution, Progress
 from .._network import AnyNetwork, network_handle
 from .._optimizer_base import Optimizer
-from .arguments import one_number
 from .experiment import Experiment, controls_of, layers_of
 from .intervals import with_bootstrap
 from .merges import for_books, merge
-from .reading_setup import carrying, progress_by_book, require_shared, starting_weights, stopping_keywords
+from .reading_setup import carrying, progress_by_book, recipe_keywords, starting_weights, stopping_keywords
 from .readings import THEN, Reader, choose_readings, prefix_tree
 from .shelf import Books, PerBook, Shelf
 from .summaries import summary
@@ -93,15 +92,8 @@ def commute(
     for argument, checked in (("books", shelf), ("held_out", tails)):
         checked.require_fit(net, start[:1], argument)
     readings = choose_readings(len(shelf), _convert.integer(max_orders, "max_orders", 2), sample_seed)
-    settings = {
-        "optimizer": require_shared(optimizer),
-        "batch_size": batch_size,
-        "dtype": dtype,
-        "backend": backend,
-        "threads": threads,
-        "label_smoothing": one_number(label_smoothing, "label_smoothing"),
-        "example_weights": None if example_weights is None else shelf.end_to_end(example_weights, "example_weights"),
-    }
+    place = {"dtype": dtype, "backend": backend, "threads": threads}
+    settings = recipe_keywords(shelf, optimizer, batch_size, label_smoothing, example_weights) | place
     stopping = stopping_keywords(record_every, patience=patience, stop_at_loss=stop_at_loss)
     if patience is not None and held_out is None:
         raise ValueError("patience counts records without a lower held-out loss, so it needs held_out")

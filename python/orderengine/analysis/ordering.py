@@ -16,10 +16,9 @@ from .._execution import Execution, Progress
 from .._network import AnyNetwork, network_handle
 from .._optimizer_base import Optimizer
 from .._queries import evaluate
-from .arguments import one_number
 from .intervals import with_bootstrap
 from .order_search import search
-from .reading_setup import carrying, progress_by_book, require_shared, starting_weights
+from .reading_setup import carrying, progress_by_book, recipe_keywords, starting_weights
 from .readings import THEN, Reached, Reader, Reading
 from .shelf import AnyBook, Books, PerBook, Shelf, as_book
 
@@ -85,15 +84,8 @@ def best_order(
     start, fresh_start = (starting_weights(net, init, init_scheme, each, dtype) for each in (keys, fresh))
     for argument, checked in (("books", shelf), ("target", scored)):
         checked.require_fit(net, start[:1], argument)
-    settings = {
-        "optimizer": require_shared(optimizer),
-        "batch_size": batch_size,
-        "dtype": dtype,
-        "backend": backend,
-        "threads": threads,
-        "label_smoothing": one_number(label_smoothing, "label_smoothing"),
-        "example_weights": None if example_weights is None else shelf.end_to_end(example_weights, "example_weights"),
-    }
+    place = {"dtype": dtype, "backend": backend, "threads": threads}
+    settings = recipe_keywords(shelf, optimizer, batch_size, label_smoothing, example_weights) | place
     carries = carrying(carry_optimizer, optimizer, shelf, epochs, batch_size)
 
     def losses(weights: Array) -> Array:

@@ -14,7 +14,7 @@ from .._network import AnyNetwork
 from .._optimizer_base import Optimizer, checked_optimizer
 from .arguments import one_number
 from .readings import lacks_steps
-from .shelf import Shelf
+from .shelf import PerBook, Shelf
 
 
 def require_shared(optimizer: Optimizer) -> Optimizer:
@@ -26,6 +26,18 @@ def require_shared(optimizer: Optimizer) -> Optimizer:
         name = "betas" if varying[0] in ("beta1", "beta2") else varying[0]
         raise ValueError(f"the optimizer's {name} differs from run to run, but here all runs need the same")
     return optimizer
+
+
+def recipe_keywords(
+    shelf: Shelf, optimizer: Optimizer, batch_size: int, label_smoothing: float, example_weights: PerBook | None
+) -> dict[str, Any]:
+    """For `train`."""
+    return {
+        "optimizer": require_shared(optimizer),
+        "batch_size": batch_size,
+        "label_smoothing": one_number(label_smoothing, "label_smoothing"),
+        "example_weights": None if example_weights is None else shelf.end_to_end(example_weights, "example_weights"),
+    }
 
 
 def carrying(carry_optimizer: bool, optimizer: Optimizer, shelf: Shelf, epochs: int, batch_size: int) -> bool:
