@@ -17,6 +17,7 @@ from .._data import Dataset, matched
 from .._queries import evaluate
 from .._result import Result
 from . import description, functions, layout, sums
+from .by_example import DIMS, ByExample, variables_like
 from .grid import Block, Grid, block_shape, cells
 from .keep import Keep
 from .problem import Problem
@@ -31,6 +32,7 @@ class Job:
         here: Whether that is in this process.
         metrics: The names of the held-out metrics.
         outputs: The shape of each output of the user's function.
+        samples: What the first run has for each example, which gives those variables' shapes and types.
     """
 
     problem: Problem
@@ -41,6 +43,7 @@ class Job:
     here: bool
     metrics: tuple[str, ...] = ()
     outputs: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    samples: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -58,6 +61,7 @@ class Job:
     def _check(self) -> None:
         """Refuses what can't run, and finds the metrics and outputs."""
         self.problem.check(self.data, self.held_out)
+        self.by_example.check(self.problem)
         if self.keep.mean_over is not None:
             averaged = [name for name in self.problem.axes if name != "batch_size"]
             _check_choice("mean_over", self.keep.mean_over, averaged, "an axis with several values, but not batch_size")
@@ -67,10 +71,12 @@ class Job:
         self.metrics = tuple(
             name for name in ("held_out_loss", "held_out_accuracy") if getattr(trial, name) is not None
         )
+        self.samples = self.by_example.measure(self.problem, first, trial.weights, {"backend": "cpu"}, lambda: None)
         if self.keep.function is not None:
             run = next(functions.runs_of(self.problem, first, trial))
             self.outputs = functions.shapes(functions.outputs(self.keep.function, run))
-            layout.check_output_names(self.problem, self.outputs)
+            kept = [word for name in self.samples for word in (name, *DIMS[name])]
+            layout.check_output_names(self.problem, self.outputs, kept)
         numbers = [
             "delta_norm",
             "final_loss",
@@ -100,19 +106,24 @@ class Job:
         return self.keep.rank_by or ("final_loss" if self.held_out is None else "held_out_loss")
 
     @cached_property
+    def by_example(self) -> ByExample:
+        return ByExample.of(self.keep, self.data)
+
+    @cached_property
     def description(self) -> dict[str, Any]:
         """All that decides the values in the store."""
-        keep = {name: value for name, value in vars(self.keep).items() if name not in ("function", "records")}
+        keep = {name: value for name, value in vars(self.keep).items() if name not in ("function", "records", *DIMS)}
         return description.describe_problem(self.problem) | {
             "triton_precision": self.place["precision"] if self.place["backend"] == "triton" else None,
             "data": description.describe_data(self.data),
             "held_out": description.describe_data(self.held_out),
-            "keep": keep | {"rank_by": self.rank_by if self.keep.extremes else None},
+            "keep": keep | {"rank_by": self.rank_by if self.keep.extremes else None} | self.by_example.describe(),
             "outputs": self.outputs,
         }
 
     def shard_variables(self, grid: Grid) -> dict[str, layout.Variable]:
-        return layout.shard_variables(self.problem, self.keep, grid, self.metrics, self.outputs)
+        by_example = variables_like(layout.Variable(self.problem.axes, grid.shape, grid.shard), self.samples)
+        return by_example | layout.shard_variables(self.problem, self.keep, grid, self.metrics, self.outputs)
 
     def variables(self, grid: Grid) -> dict[str, layout.Variable]:
         return layout.summary_variables(self.problem, self.keep, grid) | self.shard_variables(grid)
@@ -125,6 +136,7 @@ class Job:
         """A block's values, by variable. `checkpoint` is called often, and stops the work by raising."""
         with np.errstate(all="ignore"):  # a run about to diverge overflows
             values = self._built_in(result, checkpoint)
+        values |= self.by_example.measure(self.problem, cells(block), result.weights, self.place, checkpoint)
         if self.keep.function is not None:
             values |= self._user_outputs(self.keep.function, block, result, checkpoint)
         shape = block_shape(block)

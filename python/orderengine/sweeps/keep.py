@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .. import _convert
 from .._convert import Array
+from .._data import Dataset
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,9 @@ class Keep:
         rank_by: The variable that ranks them; by default `held_out_loss`, or else `final_loss`. Lower is better,
             except for `held_out_accuracy`.
         function: Takes a `Run`, and returns a number, an array or a dictionary of them, alike for every run.
+        predictions: Data on whose inputs to keep `predict`'s outputs.
+        example_losses: Data on which to keep each example's own loss.
+        membership: Whether the run's order reads each training example at all.
     """
 
     deltas: bool = False
@@ -55,11 +59,15 @@ class Keep:
     extremes: int = 0
     rank_by: str | None = None
     function: Callable[[Run], ArrayLike | Mapping[str, ArrayLike]] | None = None
+    predictions: Dataset | None = None
+    example_losses: Dataset | None = None
+    membership: bool = False
 
     def __post_init__(self) -> None:
         vars(self).update(
             deltas=_convert.flag(self.deltas, "deltas"),
             curves=_convert.flag(self.curves, "curves"),
+            membership=_convert.flag(self.membership, "membership"),
             projection=_convert.integer(self.projection, "projection", 0, 4096),
             projection_seed=_convert.integer(self.projection_seed, "projection_seed", 0, 2**64 - 1),
             records=_convert.integer(self.records, "records", 1),
@@ -68,6 +76,9 @@ class Keep:
         for name in ("mean_over", "rank_by"):
             if getattr(self, name) is not None:
                 _convert.instance(getattr(self, name), str, name, "a name")
+        for name in ("predictions", "example_losses"):
+            if getattr(self, name) is not None:
+                _convert.instance(getattr(self, name), Dataset, name, "an orderengine.Dataset")
         if self.rank_by is not None and not self.extremes:
             raise ValueError(f"rank_by is {self.rank_by!r}, but extremes is 0; say how many runs to keep")
         if self.function is not None and not callable(self.function):

@@ -18,7 +18,10 @@ _T = TypeVar("_T")
 
 FINISHED = "finished"
 UNFINISHED = -2
-NAN_IF_DIVERGED = ("delta_norm", "final_loss", "held_out_loss", "held_out_accuracy", "deltas", "projection")
+NAN_IF_DIVERGED = (
+    *("delta_norm", "final_loss", "held_out_loss", "held_out_accuracy"),
+    *("deltas", "projection", "predictions", "example_losses"),
+)
 PARTIAL = ("partial/runs", "partial/mean", "partial/squares")
 _RESERVED = (
     *AXES,
@@ -108,8 +111,13 @@ def coordinates(problem: Problem, keep: Keep) -> dict[str, tuple[tuple[str, ...]
     return found
 
 
-def check_output_names(problem: Problem, outputs: Mapping[str, tuple[int, ...]]) -> None:
-    taken = {*_RESERVED, *(f"{name}_{axis}".casefold() for name in outputs for axis in range(len(outputs[name])))}
+def check_output_names(problem: Problem, outputs: Mapping[str, tuple[int, ...]], kept: list[str]) -> None:
+    """`kept` are names that only some sweeps use."""
+    taken = {
+        *_RESERVED,
+        *kept,
+        *(f"{name}_{axis}".casefold() for name in outputs for axis in range(len(outputs[name]))),
+    }
     taken |= {*problem.settings, *(["stopped_at"] if problem.stops_early else [])}
     for name, shape in outputs.items():
         if name.casefold() in taken or name.casefold().startswith(_RESERVED_PREFIXES):

@@ -155,6 +155,8 @@ class Problem:
         orders = self.orders
         if "order" in self.axes:
             orders = Orders(tuple(part.select(values["order"]) for part in orders._parts))
+        if "record_every" not in options:
+            options.setdefault("record_at", self.record_steps(steps))
         return train(
             self.net,
             data,
@@ -164,7 +166,6 @@ class Problem:
             dropout_seeds=values["seed"],
             dtype=self.dtype,
             steps=(0, steps),
-            record_at=self.record_steps(steps),
             **self.recipe.keywords(values),
             **options,
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -96,6 +96,10 @@ def retrain(
     data: Dataset,
     *,
     held_out: Dataset | None = None,
+    record_every: int | None = None,
+    record_at: Iterable[int] | None = None,
+    snapshot_every: int | None = None,
+    snapshot_at: Iterable[int] | None = None,
     threads: int | None = None,
     progress: Progress = None,
     storage_options: Mapping[str, Any] | None = None,
@@ -103,7 +107,8 @@ def retrain(
 ) -> Result:
     """Train one cell again, to the same bits. Each axis is a keyword: `retrain(store, data, seed=3, order=17)`.
 
-    `held_out`, `threads` and `progress` are as in `train`. Runs that stop early need the sweep's own `held_out`.
+    The other options are as in `train`, and the records are by default the sweep's. Runs that stop early need the
+    sweep's own `held_out` and records.
     """
     opened = _created(store, storage_options)
     opened.check_arithmetic()
@@ -111,7 +116,13 @@ def retrain(
     if found := description.differences(opened.description["data"], description.describe_data(data) or {}):
         raise ValueError(f"data is not what {opened.location} was trained on: {found}")
     problem = description.rebuild(opened.description, opened.read)
+    asked = {"record_every": record_every, "record_at": record_at}
+    records: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
     if problem.stops_early:
+        if records:
+            raise ValueError(
+                f"the runs of {opened.location} stop early, so {min(records)} would change where they stop"
+            )
         held_out = None if held_out is None else matched(held_out, data, "held_out")
         stored, given = {"held_out": opened.description["held_out"]}, {"held_out": description.describe_data(held_out)}
         if found := description.differences(stored, given):
@@ -125,7 +136,8 @@ def retrain(
     precision = opened.description["triton_precision"]
     place: dict[str, Any] = {} if precision is None else {"backend": "triton", "precision": precision}
     where = np.array([positions[name] for name in problem.axes], np.int64).reshape(-1, 1)
-    return problem.train(data, where, held_out=held_out, threads=threads, progress=progress, **place)
+    options = records | place | {"snapshot_every": snapshot_every, "snapshot_at": snapshot_at}
+    return problem.train(data, where, held_out=held_out, threads=threads, progress=progress, **options)
 
 
 def _position(name: str, values: Array, value: ArrayLike) -> int:

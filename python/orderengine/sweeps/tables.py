@@ -14,6 +14,7 @@ import xarray
 
 from .. import _convert
 from .._files import replacing
+from .by_example import DIMS
 from .grid import Block, Grid, block_shape
 from .layout import FINISHED
 from .problem import AXES
@@ -22,7 +23,7 @@ from .reading import load
 _WRITERS = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
 _ROWS_AT_ONCE = 2**18
 _ONE_A_RUN = (FINISHED, "diverged_at", "delta_norm", "final_loss", "held_out_loss", "held_out_accuracy")
-_WITHIN_A_RUN = ("parameter", "component", "record", "place")
+_WITHIN_A_RUN = ("parameter", "component", "record", "place", *(dims[0] for dims in DIMS.values()))
 
 
 def check_table_path(path: str | os.PathLike[str]) -> None:
