@@ -94,6 +94,14 @@ def test_the_command_gives_what_the_call_gives(command, capsys):
     assert "48 = 2 batch_size x 2 lr x 3 seed x 4 order" in capsys.readouterr().out
 
 
+def test_a_spec_names_the_examples_to_keep(command):
+    with_data("held_out = 0.34")
+    keep = '[keep]\npredictions = "held_out"\nexample_losses = "training"'
+    write("spec.toml", Path("spec.toml").read_text(encoding="utf-8") + keep)
+    sizes = oe.sweeps.load(command("spec.toml")["out"]).sizes
+    assert (sizes["predicted_example"], sizes["output"], sizes["scored_example"]) == (2, 3, 4)
+
+
 def test_a_dry_run_writes_nothing(command):
     facts = command("spec.toml", "--dry-run")
     assert (facts["runs"], facts["disk_bytes"]) == (48, 48 * 25)

@@ -65,6 +65,7 @@ _SCALES = Key(
     lambda table: type(table) is dict and all(map(_several(_NUMBER), table.values())),
     'patterns in quotes with their factors, such as { "*.bias" = 0 }',
 )
+_EXAMPLES = Key(_among("training", "held_out"), 'the examples to keep them for: "training" or "held_out"')
 _SPAN = {"start": _count("the first seed", 0), "stop": _count("the seed after the last", 0)}
 
 # By the name of their section; the top one's is empty.
@@ -172,6 +173,9 @@ KEYS: dict[str, dict[str, Key]] = {
         "mean_over": _name("order"),
         "extremes": _count("how many best and worst runs to keep", 0),
         "rank_by": _name("held_out_loss"),
+        "predictions": _EXAMPLES,
+        "example_losses": _EXAMPLES,
+        "membership": _FLAG,
     },
     "init_seeds": _SPAN,
     "orders.seeds": _SPAN,

@@ -61,17 +61,25 @@ def read_spec(path: Path) -> Spec:
         "init_seeds": _seeds(top, "init_seeds"),
         "batch_size": top.several("batch_size") or 1,
         "optimizer": _optimizer(optimizer),
-        "keep": Keep(**keep.given(*KEYS["keep"])),
     }
     loss = net.choice("loss", _LOSSES, _LOSSES[0])
     found = read_examples(data, path.parent, loss)
-    arguments |= {"net": _net(net, loss, found), "orders": _orders(order, found.sizes)}
+    arguments |= {"net": _net(net, loss, found), "orders": _orders(order, found.sizes), "keep": _keep(keep, found)}
     return Spec(_out(top, path), arguments | {"data": found.data, "held_out": found.held_out}, found)
 
 
 def _out(top: Section, path: Path) -> str:
     name: str = top.get("out", f"{path.stem}.zarr")
     return name if "://" in name or not name else str(locate(name, path.parent))
+
+
+def _keep(section: Section, found: Examples) -> Keep:
+    keywords = section.given(*KEYS["keep"])
+    for key, name in section.given("predictions", "example_losses").items():
+        keywords[key] = found.data if name == "training" else found.held_out
+        if keywords[key] is None:
+            raise UsageError(f"{section.path(key)} is '{name}', but the spec has no data.held_out")
+    return Keep(**keywords)
 
 
 def _seeds(section: Section, key: str) -> Sequence[int]:
