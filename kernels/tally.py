@@ -77,6 +77,7 @@ def count_steps(
     taken, diverged_at = tl.load(tallies + run, exists, 0), tl.load(tallies + stride + run, exists, 0)
     in_interval, in_all = tl.load(tallies + 2 * stride + run, exists, 0), tl.load(tallies + 3 * stride + run, exists, 0)
     interval_loss = tl.load(interval_losses + run, exists, 0.0)
+    tl.debug_barrier()  # several threads may load one run's tallies, and must do so before one stores them
     for step in range(steps):
         cell = step * stride + run
         loss = tl.zeros((_RUNS_PER_PROGRAM,), tl.float64)
