@@ -36,20 +36,20 @@ class CheckedJob {
     job.in = start.rows<T>(runs_);
     job.watch = {start.state().watch, job.in.steps_taken.stride};
     job.best_weights = Start::rows_in<T>(start.state().best_weights);
-    optimizer_.emplace(options.optimizer, options.net->lowered.get(), runs_);
+    auto& optimizer = optimizer_.emplace(options.optimizer, options.net->lowered.get(), runs_);
     take_objective();
     take_stopping();
     job.dropout_seeds = checked_dropout_seeds(job.net, options.dropout_seeds, options.dropout_seed_count, runs_);
-    start.require_family_of(optimizer_->values());
+    start.require_family_of(optimizer.values());
     job.runs = runs_.value();
     const double each_run = static_cast<double>(job.net.params) * static_cast<double>(1 + job.snapshots.count);
     require_addressable(
         static_cast<double>(job.runs) * (each_run + static_cast<double>(job.records.count) * (1 + job.held_out.count)),
         "the results");
-    const Schedule& schedule = optimizer_->values().schedule;
+    const Schedule& schedule = optimizer.values().schedule;
     if (schedule.shape == ScheduleShape::kArray) check_schedule_length(schedule.length);
-    if (lacks_steps(schedule)) optimizer_->set_schedule_steps(whole_orders_steps());
-    job.optimizer = optimizer_->values();
+    if (lacks_steps(schedule)) optimizer.set_schedule_steps(whole_orders_steps());
+    job.optimizer = optimizer.values();
   }
 
   TrainJob<T> job{};

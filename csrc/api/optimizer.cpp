@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "api/schedule.h"
 #include "api/settings.h"
@@ -140,7 +141,7 @@ void CheckedOptimizer::group_tensors(const oe_optimizer& options, const Lowered*
   std::vector<std::array<int, 4>> keys;
   for (size_t index = 0; index < net->tensors.size(); ++index) {
     const Tensor& tensor = net->tensors[index];
-    const bool is_hidden = orthogonalises && is_matrix(tensor) && static_cast<int>(index) != last_matrix;
+    const bool is_hidden = orthogonalises && is_matrix(tensor) && std::cmp_not_equal(index, last_matrix);
     const TensorGroup group{lr.factors(index), decay.factors(index), is_hidden ? tensor.rows : 0,
                             is_hidden ? tensor.columns : 0};
     const std::array key{lr.choice(index), decay.choice(index), group.rows, group.columns};

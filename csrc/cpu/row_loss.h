@@ -118,19 +118,22 @@ class RowLoss {
       row[last_] = without_padding(softmax_term(row[last_] - top), V{});
     }
     const V sums = row_sums(z);
-    if constexpr (kErrors) {
-      const V shares = masses / sums;
-      for (int e = 0; e < size; ++e) {
-        const ExampleTarget<T> target(data_, examples[e]);
-        const V share = splat<V>(shares[e]);
-        const V scale = splat<V>(scales[e]);
-        for (int v = 0; v <= last_; ++v) {
-          const V wanted = is_smoothed ? smoothed_vector(target, v) : target_vector(target, v);
-          z[e][v] = scaled_error(fma(z[e][v], share, -wanted), scale);
-        }
+    if constexpr (kErrors) softmax_errors(z, examples, size, masses / sums, scales);
+    return fma(masses, log(sums), -picked);
+  }
+
+  // From the softmax's terms, which `shares` turn into probabilities times the target's mass.
+  OE_INLINE void softmax_errors(Rows<V> z, const int64_t* examples, int size, V shares, V scales) const {
+    const bool is_smoothed = smoothing_.spread != 0;
+    for (int e = 0; e < size; ++e) {
+      const ExampleTarget<T> target(data_, examples[e]);
+      const V share = splat<V>(shares[e]);
+      const V scale = splat<V>(scales[e]);
+      for (int v = 0; v <= last_; ++v) {
+        const V wanted = is_smoothed ? smoothed_vector(target, v) : target_vector(target, v);
+        z[e][v] = scaled_error(fma(z[e][v], share, -wanted), scale);
       }
     }
-    return fma(masses, log(sums), -picked);
   }
 
   V by_terms(Rows<V> z, const int64_t* examples, int size, V scales) const {

@@ -67,7 +67,7 @@ class WholeStep {
 
   // The gradient's factor. for_each_stretch(tensor, use) calls use(stretch) in rising units.
   template <class ForEachStretch>
-  V prepare(ForEachStretch for_each_stretch) const {
+  [[nodiscard]] V prepare(ForEachStretch for_each_stretch) const {
     V partial_sums[kSumVectors] = {};
     for (int tensor = 0; tensor < program_.tensors.count; ++tensor) {
       const unsigned frozen = groups_[group_of_[tensor]].frozen;

@@ -127,7 +127,7 @@ class DualMachine final : public Hessian<ScalarOf<P>>, public Workspace<Dual<P>>
   template <class Take>
   void place_tensors(int capacity, Take take) {
     const auto grid = [&](const Tensor& tensor) {
-      return Grid<V>::over(take(2 * tensor.rows * stride_of(tensor.columns)), stride_of(tensor.columns));
+      return Grid<V>::over(take(int64_t{2} * tensor.rows * stride_of(tensor.columns)), stride_of(tensor.columns));
     };
     for (int index = 0; index < program_.tensors.count; ++index) {
       if (const Tensor& tensor = program_.tensors[index]; !is_matrix(tensor))
@@ -204,7 +204,7 @@ class DualMachine final : public Hessian<ScalarOf<P>>, public Workspace<Dual<P>>
 
   // Turns a row of the outputs into its scaled errors, and returns the unscaled ones times the outputs' changes.
   template <class Target>
-  T take_loss(int row, Target target, T scale) const {
+  [[nodiscard]] T take_loss(int row, Target target, T scale) const {
     const Grid<P> plain_outputs = values(outputs()).plane(0);
     T* z = plain_outputs.at(row, 0);
     T* changes = values(outputs()).at(row, 0, 1);

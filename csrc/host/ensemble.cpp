@@ -71,7 +71,7 @@ class HostEnsemble final : public Ensemble<T> {
       for (int64_t first = 0; first < examples; first += capacity_) {
         const int count = static_cast<int>(std::min<int64_t>(capacity_, examples - first));
         const auto rows = by_lane(runs.size(), [&](int lane) {
-          return outputs + ((runs.run(lane)) * examples + first) * outputs_per_example(net_);
+          return outputs + (runs.run(lane) * examples + first) * outputs_per_example(net_);
         });
         predict_block(runs, inputs, per_run ? examples : 0, first, count, rows);
       }

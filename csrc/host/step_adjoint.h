@@ -106,7 +106,7 @@ class StepAdjoint final : public PullBack<ScalarOf<P>> {
 
   // Returns the weights' adjoint times the direction of their step.
   template <class Formula>
-  __attribute__((noinline)) double through_formula(const Part& part) const {
+  [[nodiscard]] __attribute__((noinline)) double through_formula(const Part& part) const {
     Update<P> update{};
     set_fields(update, part.update, [](P& field, T value) { field = splat<P>(value); });
     const int64_t spacing = layout_.size;
