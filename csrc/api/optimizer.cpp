@@ -1,9 +1,9 @@
 #include "api/optimizer.h"
 
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <array>
-#include <utility>
 #include <utility>
 
 #include "api/schedule.h"
