@@ -2,7 +2,8 @@
 
 from .estimates import Estimate, estimate
 from .keep import Keep, Run
-from .reading import Status, load, retrain, status
+from .reading import Status, load, status
+from .retraining import retrain
 from .running import sweep
 from .tables import export
 

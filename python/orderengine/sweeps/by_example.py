@@ -14,6 +14,7 @@ from .._data import Dataset, data_handle, matched
 from .._network import network_handle
 from .._queries import evaluate, predict
 from . import description
+from .design import Runs
 from .keep import Keep
 from .layout import Variable
 from .problem import Problem
@@ -59,10 +60,10 @@ class ByExample:
         return {name: entry for name, entry in entries.items() if entry}
 
     def measure(
-        self, problem: Problem, cells: Array, weights: Array, place: dict[str, Any], checkpoint: Callable[[], object]
+        self, runs: Runs, weights: Array, place: dict[str, Any], checkpoint: Callable[[], object]
     ) -> dict[str, Array]:
         """A row for each run. Only the CPU gives each example's loss."""
-        values, net = {}, problem.net
+        values, net = {}, runs.problem.net
         place = place | {"progress": lambda _: checkpoint()}
         if self.predicted is not None:
             values["predictions"] = predict(net, weights, self.predicted, **place)
@@ -70,8 +71,8 @@ class ByExample:
             on_cpu = {"backend": "cpu", "threads": place.get("threads"), "progress": place["progress"]}
             values["example_losses"] = evaluate(net, weights, self.scored, each=True, **on_cpu).loss
         if self.members:
-            orders, rows = np.unique(np.broadcast_to(problem.values(cells)["order"], len(weights)), return_inverse=True)
-            values["membership"] = problem.orders[orders].membership(self.members)[rows]
+            orders, rows = np.unique(np.broadcast_to(runs.positions.get("order", 0), len(runs)), return_inverse=True)
+            values["membership"] = runs.problem.orders[orders].membership(self.members)[rows]
         return values
 
 

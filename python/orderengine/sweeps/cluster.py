@@ -13,9 +13,12 @@ import distributed
 from distributed.comm.core import CommClosedError
 
 from .._convert import Array
+from .donors import Donor
+from .grid import Grid
 from .job import Job
 from .local import Stop
 from .location import Location
+from .shards import Shard
 from .store import SweepStore
 from .summaries import write_summaries
 
@@ -26,8 +29,8 @@ _SECONDS_BETWEEN_COUNTS = 2.0
 class _JobPlugin(distributed.WorkerPlugin):
     """The scheduler gives a plugin to each worker once, and to those that join or restart, unlike scattered data."""
 
-    def __init__(self, job: Job, location: Location) -> None:
-        self.job, self.location = job, location
+    def __init__(self, job: Job, location: Location, grid: Grid, donors: list[Donor]) -> None:
+        self.job, self.location, self.grid, self.donors = job, location, grid, donors
         self._store: SweepStore | None = None
 
     def setup(self, worker: distributed.Worker) -> None:
@@ -57,12 +60,13 @@ def _shard_task(name: str, shard: int) -> None:
     plugin = _plugin(name)
     store = plugin.store()
     if not store.has_shard(shard):  # Dask repeats the tasks of a lost worker, even those that had written
-        store.write_shard(shard, _values_task(name, store.grid.block(shard)))
+        store.write_shard(shard, _values_task(name, shard))
 
 
-def _values_task(name: str, block: tuple[slice, ...]) -> dict[str, Array]:
+def _values_task(name: str, number: int) -> dict[str, Array]:
     plugin = _plugin(name)
-    return plugin.job.measure(block, plugin.job.train(block, plugin.stop.check), plugin.stop.check)
+    shard = Shard(plugin.job, plugin.grid, number, plugin.donors)
+    return shard.values(shard.train(plugin.stop.check), plugin.stop.check)
 
 
 def _summary_task(name: str) -> None:
@@ -76,27 +80,33 @@ def count_threads(client: Any) -> int:
     return max(1, sum(client.nthreads().values()))
 
 
-def run_on(client: Any, job: Job, store: SweepStore, shards: list[int], report: Callable[[float], object]) -> None:
-    """`report` hears the number of shards done. A store in memory is written here, and any other by the workers."""
+def run_on(
+    client: Any,
+    job: Job,
+    store: SweepStore,
+    donors: list[Donor],
+    shares: dict[int, float],
+    report: Callable[[float], object],
+) -> None:
+    """As `run_here`. A store in memory is written here, and any other by the workers."""
     name, shared = f"orderengine-{uuid.uuid4().hex}", store.location.name is not None
-    waiting, flying = iter(shards), dict[Any, int]()
+    waiting, flying = iter(sorted(shares, key=lambda shard: -shares[shard])), dict[Any, int]()  # dear ones first
     finishing = distributed.as_completed(loop=client.loop)
-    client.register_plugin(_JobPlugin(job, store.location), name=name)
+    client.register_plugin(_JobPlugin(job, store.location, store.grid, donors), name=name)
     try:
-        counted_at = -_SECONDS_BETWEEN_COUNTS
-        for done in range(len(shards)):
+        counted_at, done = -_SECONDS_BETWEEN_COUNTS, 0.0
+        for _ in shares:
             if time.monotonic() - counted_at >= _SECONDS_BETWEEN_COUNTS:
                 most, counted_at = _TASKS_A_THREAD * count_threads(client), time.monotonic()
             for shard in itertools.islice(waiting, max(0, most - len(flying))):
-                task = (_shard_task, name, shard) if shared else (_values_task, name, store.grid.block(shard))
-                future = client.submit(*task, key=(name, shard))
+                future = client.submit(_shard_task if shared else _values_task, name, shard, key=(name, shard))
                 flying[future] = shard
                 finishing.add(future)
             future = next(finishing)
             values, shard = future.result(), flying.pop(future)
             if not shared:
                 store.write_shard(shard, values)
-            report(done + 1)
+            report(done := done + shares[shard])
         if not store.has_summaries:
             client.submit(_summary_task, name, key=name).result() if shared else write_summaries(job, store)
     except (CancelledError, distributed.KilledWorker, CommClosedError) as error:

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import math
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._convert import Seeds
+from .._convert import Array, Seeds
 from .._data import Dataset
 from .._network import AnyNetwork
 from .._optimizer_base import Optimizer
 from ..orders import Orders
 from . import budget
-from .grid import Grid, block_shape
+from .grid import Grid, cells
 from .job import Job
 from .keep import Keep
-from .layout import spliced
 
 _SAMPLE_SECONDS = 0.2
 _FIRST_SAMPLE = 64
@@ -43,19 +43,21 @@ class Estimate:
 
 
 def estimate(
-    net: AnyNetwork,
-    data: Dataset,
-    orders: Orders | ArrayLike,
+    net: AnyNetwork | Mapping[Any, AnyNetwork],
+    data: Dataset | Mapping[Any, Dataset],
+    orders: Orders | ArrayLike | Mapping[Any, Orders | ArrayLike],
     *,
     init_seeds: Seeds = 0,
     init_scheme: str = "pytorch",
-    optimizer: Optimizer,
+    init: ArrayLike | Mapping[Any, ArrayLike] | None = None,
+    optimizer: Optimizer | Mapping[Any, Optimizer],
     batch_size: ArrayLike = 1,
-    held_out: Dataset | None = None,
+    held_out: Dataset | Mapping[Any, Dataset] | None = None,
     label_smoothing: ArrayLike = 0,
     example_weights: ArrayLike | None = None,
     patience: ArrayLike | None = None,
     stop_at_loss: ArrayLike | None = None,
+    paired: Sequence[str] | Sequence[Sequence[str]] | None = None,
     keep: Keep | None = None,
     dtype: DTypeLike = "float32",
     backend: str = "auto",
@@ -66,44 +68,34 @@ def estimate(
     shard_runs: int | None = None,
 ) -> Estimate:
     """Check the arguments of `sweep`, and say what it would cost. Nothing is written."""
-    recipe = {
-        "optimizer": optimizer,
-        "example_weights": example_weights,
-        "label_smoothing": label_smoothing,
-        "patience": patience,
-        "stop_at_loss": stop_at_loss,
-    }
-    problem = net, orders, init_seeds, init_scheme, recipe, batch_size, dtype
-    place = {"backend": backend, "precision": precision, "threads": threads, "device": device}
-    job = Job.of(data, held_out, keep, *problem, here=True, **place)
+    job = Job.of(locals())
     grid = budget.divide(job, memory, shard_runs)
-    sizes = range(len(job.problem.batch_sizes))
+    firsts = job.design.first_cells()
     return Estimate(
-        dict(zip(job.problem.axes, grid.shape, strict=True)),
+        dict(zip(job.design.axes, grid.shape, strict=True)),
         grid.runs,
         len(grid),
         grid.shard_runs * budget.bytes_a_run(job),
         sum(variable.nbytes for variable in job.variables(grid).values()),
-        sum(_seconds_a_run(job, grid, index) for index in sizes) * grid.runs / len(sizes),
+        sum(_seconds_a_run(job, grid, first) for first in firsts) * grid.runs / len(firsts),
     )
 
 
-def _seconds_a_run(job: Job, grid: Grid, batch_index: int) -> float:
+def _seconds_a_run(job: Job, grid: Grid, first: Array) -> float:
     """The sample grows, first in steps and then in runs, until it takes long enough or is a whole shard."""
-    all_steps = job.problem.orders.n_steps(job.problem.batch_sizes[batch_index])
-    runs, steps = _FIRST_SAMPLE, min(all_steps, job.problem.records)
+    one = job.design.runs(first)
+    all_steps = one.problem.orders.n_steps(one.batch_size)
+    runs, steps = _FIRST_SAMPLE, min(all_steps, one.problem.records)
     while True:
-        block = Grid.divide(grid.shard, runs).block(0)
-        if "batch_size" in job.problem.axes:
-            block = spliced(block, 0, slice(batch_index, batch_index + 1))
+        sample = job.design.runs(first + cells(Grid.divide(grid.shard, runs).block(0)))
         began = time.perf_counter()
-        result = job.train(block, False, steps)
+        result = job.train(sample, False, steps)
         training = result.timings.training
         if steps < all_steps and training < _SAMPLE_SECONDS:
             steps = min(all_steps, _GROWTH * steps)
             continue
-        job.measure(block, result, lambda: None)
+        job.measure(sample, result, lambda: None)
         seconds = time.perf_counter() - began
         if seconds >= _SAMPLE_SECONDS or runs >= grid.shard_runs:
-            return (seconds + training * (all_steps / steps - 1)) / math.prod(block_shape(block))
+            return (seconds + training * (all_steps / steps - 1)) / len(sample)
         runs *= _GROWTH

@@ -10,7 +10,7 @@ import errno
 import os
 import posixpath
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
 import fsspec
@@ -35,8 +35,14 @@ class Files(Protocol):
     def create(self, key: str, value: bytes) -> None:
         """`put`, unless another writer has come first."""
 
-    def top_names(self) -> set[str]:
-        """The files and folders at the root."""
+    def move(self, key: str, to: str) -> None:
+        """Nothing happens if `key` is gone. It may stay where it was, too."""
+
+    def remove(self, key: str) -> None:
+        """The file, if it is one, and the folders that this leaves empty."""
+
+    def top_names(self, prefix: str = "") -> set[str]:
+        """The files and folders at the root, or in the folder `prefix`."""
 
     def keys(self, prefix: str) -> set[str]:
         """All those in the folder `prefix`, which ends with a slash."""
@@ -78,8 +84,23 @@ class Folder:
         finally:
             draft.unlink(missing_ok=True)
 
-    def top_names(self) -> set[str]:
-        return {path.name for path in self._root.iterdir() if not is_draft(path.name)} if self._root.exists() else set()
+    def move(self, key: str, to: str) -> None:
+        if self.exists(key):
+            (self._root / to).parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                (self._root / key).replace(self._root / to)
+            self.remove(key)
+
+    def remove(self, key: str) -> None:
+        if self.exists(key):
+            (self._root / key).unlink(missing_ok=True)
+        for folder in Path(key).parents[:-1]:
+            with contextlib.suppress(OSError):
+                (self._root / folder).rmdir()
+
+    def top_names(self, prefix: str = "") -> set[str]:
+        folder = self._root / prefix
+        return {path.name for path in folder.iterdir() if not is_draft(path.name)} if folder.exists() else set()
 
     def keys(self, prefix: str) -> set[str]:
         return {path.relative_to(self._root).as_posix() for path in (self._root / prefix).rglob("*") if path.is_file()}
@@ -97,11 +118,12 @@ def _write(path: Path, value: bytes) -> None:
 class Remote:
     """An object store writes a file whole or not at all. Other file systems may keep the start of one."""
 
-    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
+    def __init__(self, url: str, options: Mapping[str, Any], within: str = "") -> None:
         # A cached listing would hide what other processes have written since.
         self._url, self._options = url, {"use_listings_cache": False, **options}
         self._system, root = fsspec.core.url_to_fs(url, **self._options | {"asynchronous": False})
-        self._root = f"{root.rstrip('/')}/"
+        self._root = posixpath.join(root.rstrip("/") + "/", within, "")
+        self._within = within
 
     def get(self, key: str) -> bytes | None:
         try:
@@ -134,18 +156,32 @@ class Remote:
             self._system.makedirs(posixpath.dirname(path), exist_ok=True)
             self._system.pipe_file(path, value, **how)
 
-    def top_names(self) -> set[str]:
+    def move(self, key: str, to: str) -> None:
+        if (value := self.get(key)) is not None:
+            self.put(to, value)
+
+    def remove(self, key: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            if self._system.isfile(self._root + key):
+                self._system.rm_file(self._root + key)
+        for folder in () if self._system.async_impl else PurePosixPath(key).parents[:-1]:
+            with contextlib.suppress(OSError):
+                self._system.rmdir(f"{self._root}{folder}")
+
+    def top_names(self, prefix: str = "") -> set[str]:
+        folder = self._root + prefix
         try:
-            paths = self._system.ls(self._root, detail=False)
+            paths = self._system.ls(folder, detail=False)
         except FileNotFoundError:
             return set()
-        return {posixpath.basename(path.rstrip("/")) for path in paths if path.strip("/") != self._root.strip("/")}
+        return {posixpath.basename(path.rstrip("/")) for path in paths if path.strip("/") != folder.strip("/")}
 
     def keys(self, prefix: str) -> set[str]:
         return {path.removeprefix(self._root) for path in self._system.find(self._root + prefix)}
 
     def reader(self) -> Store:
-        return FsspecStore.from_url(self._url, self._options, read_only=True)
+        whole = FsspecStore.from_url(self._url, self._options, read_only=True)
+        return FsspecStore(whole.fs, read_only=True, path=posixpath.join(whole.path, self._within)) if self._within else whole
 
 
 class Memory:
@@ -167,8 +203,15 @@ class Memory:
         if key not in self.buffers:
             self.put(key, value)
 
-    def top_names(self) -> set[str]:
-        return {key.partition("/")[0] for key in self.buffers}
+    def move(self, key: str, to: str) -> None:
+        if key in self.buffers:
+            self.buffers[to] = self.buffers.pop(key)
+
+    def remove(self, key: str) -> None:
+        self.buffers.pop(key, None)
+
+    def top_names(self, prefix: str = "") -> set[str]:
+        return {key.removeprefix(prefix).partition("/")[0] for key in self.keys(prefix)}
 
     def keys(self, prefix: str) -> set[str]:
         return {key for key in self.buffers if key.startswith(prefix)}

@@ -11,12 +11,13 @@ import numpy as np
 from .. import _convert
 from .._convert import Array
 from .._result import Result
+from .design import Runs
 from .keep import Run
-from .problem import Problem
 
 
-def runs_of(problem: Problem, cells: Array, result: Result) -> Iterator[Run]:
-    values, outcome = problem.values(cells), (result.weights, result.deltas, problem.padded(result.loss, np.nan))
+def runs_of(runs: Runs, result: Result) -> Iterator[Run]:
+    values = runs.design.labels(runs.cells)
+    outcome = result.weights, result.deltas, runs.problem.padded(result.loss, np.nan)
     weights, deltas, loss = (np.broadcast_to(rows, rows.shape) for rows in outcome)
     for run, diverged_at in enumerate(result.diverged_at.tolist()):
         cell = {name: column.item(run % len(column)) for name, column in values.items()}
@@ -35,6 +36,25 @@ def outputs(function: Callable[[Run], Any], run: Run) -> dict[str, Array]:
         if not isinstance(name, str) or not re.fullmatch(r"[^\W\d_]\w{0,59}", name):
             raise ValueError(f"function returned the name {name!r}, but a name is a letter, then letters, digits or _")
     return {name: _convert.numbers(value, f"function's {name}") for name, value in named.items()}
+
+
+def rows(
+    function: Callable[[Run], Any],
+    expected: dict[str, tuple[int, ...]],
+    runs: Runs,
+    result: Result,
+    checkpoint: Callable[[], object],
+) -> dict[str, Array]:
+    """Each output, with a row for each run."""
+    values = {name: np.empty((len(runs), *shape)) for name, shape in expected.items()}
+    for row, run in enumerate(runs_of(runs, result)):
+        checkpoint()
+        returned = outputs(function, run)
+        if shapes(returned) != expected:
+            raise ValueError(f"function returned {shapes(returned)} at {run.cell}, but {expected} for the first run")
+        for name, value in returned.items():
+            values[name][row] = value
+    return values
 
 
 def shapes(arrays: dict[str, Array]) -> dict[str, tuple[int, ...]]:

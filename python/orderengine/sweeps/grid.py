@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -28,16 +28,16 @@ class Grid:
     shard: tuple[int, ...]
 
     @classmethod
-    def divide(cls, shape: tuple[int, ...], most: int, reduced: int | None = None, apart: int | None = None) -> Grid:
+    def divide(cls, shape: tuple[int, ...], most: int, reduced: int | None = None, apart: Container[int] = ()) -> Grid:
         """Shards of at most `most` cells, filled from the last axis.
 
         Args:
             reduced: An axis to fill first. It is cut at a power of two, where the tree of its sums has a node.
-            apart: An axis whose cells can't share a shard.
+            apart: The axes whose cells can't share a shard.
         """
         shard = [1] * len(shape)
         for axis in sorted(range(len(shape)), key=lambda axis: (axis != reduced, -axis)):
-            if axis == apart:
+            if axis in apart:
                 continue
             if shape[axis] <= most:
                 shard[axis] = shape[axis]

@@ -23,7 +23,7 @@ class Run:
         diverged_at: As in `Result`.
     """
 
-    cell: dict[str, int | float]
+    cell: dict[str, int | float | str]
     weights: Array
     deltas: Array
     loss: Array

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 
 from .._result import Result
+from .donors import Donor
 from .job import Job
+from .shards import Shard
 from .store import SweepStore
 from .summaries import write_summaries
 
@@ -18,25 +20,32 @@ class Stop(threading.Event):
             raise CancelledError
 
 
-def run_here(job: Job, store: SweepStore, shards: list[int], report: Callable[[float], object]) -> None:
-    """While the engine trains a shard, a thread measures and writes the one before. `report` hears the shards done."""
-    stop = Stop()
+def run_here(
+    job: Job, store: SweepStore, donors: list[Donor], shares: dict[int, float], report: Callable[[float], object]
+) -> None:
+    """While the engine trains a shard, a thread measures and writes the one before.
 
-    def finish(shard: int, result: Result) -> None:
-        store.write_shard(shard, job.measure(store.grid.block(shard), result, stop.check))
+    Args:
+        shares: The shards to make, with each one's share of the work. `report` hears the sum of what is done.
+    """
+    stop, done = Stop(), 0.0
+
+    def finish(number: int, shard: Shard, result: Result | None) -> None:
+        store.write_shard(number, shard.values(result, stop.check))
 
     with ThreadPoolExecutor(1, "orderengine-sweep") as writer:
         writing: Future[None] = writer.submit(stop.check)
         try:
-            for done, shard in enumerate(shards):
-                if store.has_shard(shard):  # a twin's work
-                    continue
-                if job.place["backend"] == "triton":  # whose interpreter can't run on two threads at once
+            for number, share in shares.items():
+                if not store.has_shard(number):  # or a twin has made it
+                    if job.place["backend"] == "triton":  # whose interpreter can't run on two threads at once
+                        writing.result()
+                    shard = Shard(job, store.grid, number, donors)
+                    result = shard.train(lambda part, done=done, share=share: report(done + part * share))  # type: ignore[misc]
                     writing.result()
-                result = job.train(store.grid.block(shard), lambda part, done=done: report(done + part))  # type: ignore[misc]
-                writing.result()
-                writing = writer.submit(finish, shard, result)
-                del result
+                    writing = writer.submit(finish, number, shard, result)
+                    del shard, result
+                done += share
             writing.result()
         finally:
             stop.set()

@@ -12,9 +12,9 @@ import zarr
 from zarr.codecs import ZstdCodec
 from zarr.storage import MemoryStore
 
-from .._convert import Array
 from .._state import ARITHMETIC_VERSION
 from . import description, layout
+from .design import Coordinate
 from .files import Files, Memory
 from .grid import Grid
 from .job import Job
@@ -24,7 +24,7 @@ from .location import Location
 Record: TypeAlias = dict[str, Any]
 
 FORMAT = "orderengine sweep"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 VERSIONS = ("format", "format_version", "arithmetic_version", "fingerprint")
 ROOT = "zarr.json"
 CREATED = f"{FINISHED}/{ROOT}"  # written last of the metadata
@@ -32,40 +32,58 @@ _RECORD = "problem"  # the group whose attributes we read; xarray copies and ove
 _CONSTANTS_A_CHUNK = 2**20
 
 
-def constants(job: Job) -> dict[str, tuple[tuple[str, ...], Array]]:
-    arrays = description.problem_arrays(job.problem).items()
-    unnamed = {name: (tuple(f"{name[8:]}_{axis}" for axis in range(array.ndim)), array) for name, array in arrays}
-    return layout.coordinates(job.problem, job.keep) | unnamed
+def constants(job: Job) -> dict[str, Coordinate]:
+    arrays = description.design_arrays(job.design)[0].items()
+    unnamed = {name: Coordinate(tuple(f"{name[8:]}_{k}" for k in range(each.ndim)), each) for name, each in arrays}
+    return layout.coordinates(job.design, job.keep) | unnamed
 
 
-def _constant_variable(dims: tuple[str, ...], values: Array) -> Variable:
+def all_variables(job: Job, grid: Grid) -> dict[str, Variable]:
+    return job.variables(grid) | {name: _constant_variable(each) for name, each in constants(job).items()}
+
+
+def _constant_variable(constant: Coordinate) -> Variable:
+    dims, values = constant
     row = tuple(max(1, size) for size in values.shape[1:])
     rows = (min(len(values), max(1, _CONSTANTS_A_CHUNK // math.prod(row))),) if values.ndim else ()
-    return Variable(dims, values.shape, (*rows, *row), values.dtype.name)
+    return Variable(dims, values.shape, (*rows, *row), layout.type_name(values))
 
 
-def _format_version(job: Job) -> int:
+def _format_version(job: Job, variables: Mapping[str, Variable]) -> int:
     """The lowest that can hold the sweep, so that every release that could train for it opens it."""
-    return 1 if description.fits_first_format(job.problem) else 2
+    if not job.design.is_plain or layout.TAIL[0] in variables:
+        return 3
+    return 1 if description.fits_first_format(job.design.first) else 2
 
 
-def documents(job: Job, grid: Grid, found: Mapping[str, bytes] | None = None) -> dict[str, bytes]:
-    """Every zarr.json, with those `found` as they are. The root's holds the others, so one write settles the layout."""
-    fixed, variables, sharded = constants(job), job.variables(grid), job.shard_variables(grid)
-    stamp = FORMAT, _format_version(job), ARITHMETIC_VERSION, description.fingerprint(job.description)
+def documents(
+    job: Job, grid: Grid, found: Mapping[str, bytes] | None = None, stored: Record | None = None
+) -> dict[str, bytes]:
+    """Every zarr.json, with those `found` as they are. The root's holds the others, so one write settles the layout.
+
+    Args:
+        stored: The record of a store that is there, which may be of a format with fewer arrays.
+    """
+    fixed, sharded = constants(job), job.shard_variables(grid)
+    variables = {name: each for name, each in job.variables(grid).items() if not stored or name in array_names(stored)}
+    stamp = FORMAT, _format_version(job, variables), ARITHMETIC_VERSION, description.fingerprint(job.description)
     versions: dict[str, Any] = dict(zip(VERSIONS, stamp, strict=True))
-    record = {
+    record: Record = {
         "description": description.as_json(job.description),
         "constants": list(fixed),
-        "shard_variables": list(sharded),
+        "shard_variables": [name for name in sharded if name in variables],
         "summary_variables": [name for name in variables if name not in sharded],
     }
+    if not job.design.is_plain:
+        record["homes"] = description.design_arrays(job.design)[1]
+        record["net_axis"] = job.design.axis_of.get("net")
+        record["shares"] = {name: each.share for name, each in variables.items() if each.share}
     coordinates = {name: set(dims) for name, (dims, _) in fixed.items() if "/" not in name and dims != (name,)}
     files = Memory()
     store = MemoryStore(files.buffers)
     group = zarr.create_group(store, zarr_format=3, attributes=versions | {"coordinates": " ".join(coordinates)})
     group.create_group(_RECORD, attributes=versions | record)
-    for name, variable in (variables | {name: _constant_variable(*pair) for name, pair in fixed.items()}).items():
+    for name, variable in (variables | {name: _constant_variable(each) for name, each in fixed.items()}).items():
         # Each result names its coordinates too, since the root's list is lost when xarray adds an array.
         own = " ".join(label for label, dims in coordinates.items() if dims <= set(variable.dims))
         group.create_array(
@@ -115,7 +133,7 @@ def settle_root(files: Files, location: Location, job: Job, grid: Grid) -> None:
         files.put(ROOT, new)  # over what a failed first write has left
     elif (record := _record(_parsed(files.get(f"{_RECORD}/{ROOT}")), location)) is not None:
         check_same(record, location, job)
-        files.put(ROOT, _root_again(files, location, job))
+        files.put(ROOT, _root_again(files, location, job, record))
     else:
         stranger = min(names - {ROOT}, default=ROOT)
         raise FileExistsError(f"{location} holds {stranger!r} and is no sweep; choose a new or empty folder")
@@ -127,7 +145,7 @@ def _begins_as(torn: bytes, root: bytes) -> bool:
     return signature.startswith(torn[: len(signature)])
 
 
-def _root_again(files: Files, location: Location, job: Job) -> bytes:
+def _root_again(files: Files, location: Location, job: Job, record: Record) -> bytes:
     """It takes in the arrays that the user has added, too."""
     keys = (f"{name}/{ROOT}" for name in files.top_names() - {ROOT})
     found = {key: document for key in keys if (document := files.get(key)) and _parsed(document) is not None}
@@ -135,7 +153,7 @@ def _root_again(files: Files, location: Location, job: Job) -> bytes:
         raise ValueError(f"{location} has lost both {ROOT} and {CREATED}, which knew its shards; choose another folder")
     finished = json.loads(found[CREATED])
     grid = Grid(tuple(finished["shape"]), tuple(finished["chunk_grid"]["configuration"]["chunk_shape"]))
-    return documents(job, grid, found)[ROOT]
+    return documents(job, grid, found, record)[ROOT]
 
 
 def array_names(record: Record) -> list[str]:
@@ -161,11 +179,17 @@ def check_arithmetic(record: Record, location: Location) -> None:
         )
 
 
+def differences(record: Record, job: Job) -> str:
+    return description.differences(*map(description.comparable, (json.loads(record["description"]), job.description)))
+
+
 def check_same(record: Record, location: Location, job: Job) -> None:
     check_arithmetic(record, location)
-    stored, given = map(description.with_defaults, (json.loads(record["description"]), job.description))
-    if found := description.differences(stored, given):
-        raise ValueError(f"{location} holds another sweep: {found}; restore that, or choose another folder")
+    if found := differences(record, job):
+        raise ValueError(
+            f"{location} holds another sweep: {found}; restore that, or choose another folder, "
+            "or pass grow=True if this one only adds values along its axes"
+        )
 
 
 def _parsed(document: bytes | None) -> dict[str, Any] | None:

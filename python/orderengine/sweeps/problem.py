@@ -1,10 +1,9 @@
-"""What a sweep trains: a value of each setting for every cell."""
+"""One network under one optimizer, with the values that each of their settings takes in a sweep."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from ..orders import Orders, as_orders
 from .recipe import FIRST_NUMBERS, TRAINING_NUMBERS, Recipe
 
 AXES = ("batch_size", *FIRST_NUMBERS, "schedule", "seed", "order")  # which many sweeps have
-MOST_RUNS = 2**48
+ROWS = ("schedule", "example_weights", "init", "order")  # whose values are the numbers of rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +30,10 @@ class Problem:
     """All but the data.
 
     Attributes:
-        settings: The values of each setting. Those with more than one are the sweep's axes. The values of
-            `schedule`, `example_weights` and `order` are row numbers.
+        settings: The values of each setting.
         records: The number of intervals over which the loss is recorded.
         init_scheme: That of `net.init`.
+        init: `(rows, P)` weights to start from instead.
     """
 
     net: AnyNetwork
@@ -44,46 +43,46 @@ class Problem:
     dtype: str
     records: int
     init_scheme: str
+    init: Array | None = None
 
     @classmethod
     def of(
         cls,
-        records: int,
         net: AnyNetwork,
-        orders: Orders | ArrayLike,
+        orders: Orders,
+        init: ArrayLike | None,
+        recipe: dict[str, Any],
+        records: int,
+        *,
         init_seeds: Seeds,
         init_scheme: str,
-        recipe: dict[str, Any],
         batch_size: ArrayLike,
         dtype: DTypeLike,
     ) -> Problem:
-        """`recipe` is the keywords of `Recipe.apart`."""
+        """`orders` are from `on_host`, and `recipe` is the keywords of `Recipe.apart`."""
         network_handle(net)
         _convert.instance(init_scheme, str, "init_scheme", "a name such as 'gpt2'")
-        orders = _on_host(as_orders(orders))
         fixed, numbers = Recipe.apart(**recipe)
         sizes = [batch_size] if _convert.is_one_seed(batch_size) else batch_size
         settings: dict[str, Array] = {"batch_size": np.array(_convert.integers(sizes, "batch_size", 1), np.int64)}
         settings |= numbers
+        kind, weights = _convert.float_type(dtype), None
+        if init is not None:
+            weights = _convert.frozen(_convert.floats(_convert.matrix(init, "init", "P"), kind, "init"), "init")
+            settings["init"] = np.arange(len(weights))
         settings["seed"] = _signed_if_possible(_convert.seed_array(init_seeds, "init_seeds"))
-        for name, values in settings.items():
-            _check_labels(values, "init_seeds" if name == "seed" else name)
         settings["order"] = np.arange(orders.runs)
-        if (runs := math.prod(map(len, settings.values()))) > MOST_RUNS:
-            raise ValueError(f"the axes make {runs:,} runs, but a sweep takes at most {MOST_RUNS:,}")
-
-        steps = max(orders.n_steps(size) for size in settings["batch_size"])
-        if not steps:
+        for name, values in settings.items():
+            if not len(values):
+                raise ValueError(f"{argument_of(name)} is empty, but needs at least one value")
+        problem = cls(net, orders, fixed, settings, kind.name, records, init_scheme, weights)
+        if not problem.most_steps:
             raise ValueError("orders has no steps, but a sweep needs at least one")
-        return cls(net, orders, fixed, settings, _convert.float_type(dtype).name, min(records, steps), init_scheme)
-
-    @cached_property
-    def axes(self) -> tuple[str, ...]:
-        return tuple(name for name, values in self.settings.items() if len(values) > 1)
+        return problem
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(len(self.settings[name]) for name in self.axes)
+    def most_steps(self) -> int:
+        return max(map(self.orders.n_steps, self.batch_sizes))
 
     @property
     def batch_sizes(self) -> list[int]:
@@ -107,10 +106,24 @@ class Problem:
         found = [part.seeds for part in self.orders._parts if part.seeds is not None and len(part.seeds) > 1]
         return _signed_if_possible(found[0]) if found and all(np.array_equal(found[0], one) for one in found) else None
 
-    def values(self, cells: Array) -> dict[str, Array]:
-        """Each setting at these `(axes, runs)` positions: one value a run, or one for all."""
-        along = zip(self.axes, cells, strict=True)
-        return self.settings | {name: self.settings[name][positions] for name, positions in along}
+    def values(self, positions: Mapping[str, Array]) -> dict[str, Array]:
+        """Each setting's values at these positions. One with a single value keeps just that."""
+        return {name: each[positions[name]] if len(each) > 1 else each for name, each in self.settings.items()}
+
+    def part(self, positions: Mapping[str, Array]) -> Problem:
+        """The problem that has only the values at these positions."""
+        values = self.values(positions)
+        tables = {name: table[values[name]] for name, table in self.recipe.tables.items()}
+        return replace(
+            self,
+            orders=self._chosen_orders(values["order"]),
+            recipe=replace(self.recipe, tables=tables),
+            settings={name: np.arange(len(each)) if name in ROWS else each for name, each in values.items()},
+            init=None if self.init is None else self.init[values["init"]],
+        )
+
+    def _chosen_orders(self, rows: Array) -> Orders:
+        return Orders(tuple(part.select(rows) for part in self.orders._parts)) if self.orders.runs > 1 else self.orders
 
     def check(self, data: Dataset, held_out: Dataset | None) -> None:
         """Raises now whatever some shard would raise later."""
@@ -119,6 +132,8 @@ class Problem:
         first = {name: values[:1] for name, values in self.settings.items()}
         rule = optimizer_handle(self.recipe.keywords(first)["optimizer"])
         weights = np.zeros((1, self.net.n_params), self.dtype)
+        if self.init is not None:
+            self._check_init(self.init)
         for size in self.batch_sizes:
             steps = self.orders.n_steps(size)
             job = JobParts(
@@ -131,6 +146,15 @@ class Problem:
             if values is not None:
                 alone: dict[str, Any] = {name: values, "orders": self.orders[0]._handle}
                 _native.check_training(job._replace(**alone))
+
+    def _check_init(self, init: Array) -> None:
+        if init.shape[1] != self.net.n_params:
+            raise ValueError(f"init has {init.shape[1]:,} weights, but the network has {self.net.n_params:,}")
+        if not np.isfinite(init).all():
+            where = _convert.position(~np.isfinite(init))
+            raise ValueError(f"init{list(where)} is {init[where]}, but must be finite")
+        if self.init_scheme != "pytorch":
+            raise ValueError(f"init_scheme is {self.init_scheme!r}, but init gives the weights; leave one out")
 
     def unread_schedule(self) -> str | None:
         """What to say if the larger batches stop while the schedule still changes for the smaller."""
@@ -145,23 +169,22 @@ class Problem:
             "orderengine.schedules, or give each batch size a sweep and a schedule of its own"
         )
 
-    def train(self, data: Dataset, cells: Array, most_steps: int | None = None, **options: Any) -> Result:
-        """Trains the runs at these `(axes, runs)` positions, which share a batch size."""
-        values = self.values(cells)
+    def train(
+        self, data: Dataset, positions: Mapping[str, Array], runs: int, most_steps: int | None = None, **options: Any
+    ) -> Result:
+        """Trains so many runs, which share a batch size. `positions` are each one's, among the values of a setting."""
+        values = self.values(positions)
+        if max(len(each) for name, each in values.items() if name != "batch_size") < runs:
+            values["lr"] = np.broadcast_to(values["lr"], runs)  # they differ only in what another optimizer has
         batch_size = int(values["batch_size"][0])
         steps = min(self.orders.n_steps(batch_size), most_steps or 2**62)
-        seeds, rows = np.unique(values["seed"], return_inverse=True)
-        init = self.net.init(seeds, self.init_scheme)
-        orders = self.orders
-        if "order" in self.axes:
-            orders = Orders(tuple(part.select(values["order"]) for part in orders._parts))
         if "record_every" not in options:
             options.setdefault("record_at", self.record_steps(steps))
         return train(
             self.net,
             data,
-            orders,
-            init=init[rows] if "seed" in self.axes else init,
+            self._chosen_orders(values["order"]),
+            init=self._first_weights(values),
             batch_size=batch_size,
             dropout_seeds=values["seed"],
             dtype=self.dtype,
@@ -169,6 +192,13 @@ class Problem:
             **self.recipe.keywords(values),
             **options,
         )
+
+    def _first_weights(self, values: dict[str, Array]) -> Array:
+        if self.init is not None:
+            return self.init[values["init"]]
+        seeds, rows = np.unique(values["seed"], return_inverse=True)
+        weights: Array = self.net.init(seeds, self.init_scheme)[rows]
+        return weights
 
     def operations(self, data: Dataset, batch_size: int) -> int:
         """Roughly what a run costs: six operations for each use of a weight."""
@@ -181,8 +211,14 @@ class Problem:
         return 6 * an_example * self.orders.n_steps(batch_size) * batch_size
 
 
-def _on_host(orders: Orders) -> Orders:
+def argument_of(setting: str) -> str:
+    """The name under which `sweep` takes it."""
+    return {"seed": "init_seeds", "order": "orders"}.get(setting, setting)
+
+
+def on_host(given: Orders | ArrayLike) -> Orders:
     """A private copy, made ready for selecting runs."""
+    orders = as_orders(given)
     parts = (
         part if part.indices is None else part._replace(indices=_convert.frozen(np.asarray(part.indices), "orders"))
         for part in orders._parts
@@ -193,12 +229,3 @@ def _on_host(orders: Orders) -> Orders:
 def _signed_if_possible(seeds: Array) -> Array:
     """Users subtract from coordinates, which wraps around if they are unsigned."""
     return seeds.astype(np.int64) if (seeds < np.uint64(2**63)).all() else seeds
-
-
-def _check_labels(values: Array, name: str) -> None:
-    if not len(values):
-        raise ValueError(f"{name} is empty, but needs at least one value")
-    ordered = np.sort(values)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    if len(repeated):
-        raise ValueError(f"{name} has {repeated[0]} twice, but the values along an axis must differ")

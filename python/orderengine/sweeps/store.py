@@ -11,13 +11,15 @@ import zarr
 from zarr.storage import MemoryStore, StorePath
 
 from .._convert import Array
-from . import metadata
+from . import description, metadata
+from .design import Design
 from .files import Files
-from .grid import Block, Grid
+from .grid import Block, Grid, block_shape, cells
 from .job import Job
 from .layout import FINISHED, NAN_IF_DIVERGED
 from .location import Location
-from .metadata import CREATED
+from .metadata import CREATED, ROOT
+from .moving import Watch, Watched
 
 _CELLS_COMPARED = 3
 _DECODING_ERRORS = (RuntimeError, ValueError)
@@ -28,11 +30,15 @@ class SweepStore:
 
     def __init__(self, files: Files, location: Location) -> None:
         self.files, self.location = files, location
+        outer = location.growing(None)
+        self.watch = Watch.of(files if location == outer else outer.open(), outer)
         self.attributes = metadata.read_record(files, location)
         self.description: dict[str, Any] = json.loads(self.attributes["description"])
-        self.group = zarr.open_group(files.reader(), mode="r", zarr_format=3)
+        self.group = zarr.open_group(Watched(files.reader(), self.watch), mode="r", zarr_format=3)
         self._arrays: dict[str, Any] = {}
         self.grid = Grid(self.array(FINISHED).shape, self.array(FINISHED).chunks)
+        self.axes = self.dims(FINISHED)
+        self._shares = {name: tuple(share) for name, share in self.attributes.get("shares", {}).items()}
 
     @classmethod
     def open(cls, location: Location) -> SweepStore:
@@ -46,7 +52,7 @@ class SweepStore:
         store = cls(files, location)
         store.check_same(job)
         if (unsound := metadata.unsound_keys(files, store.attributes)) or not store.is_created:
-            documents = metadata.documents(job, store.grid)
+            documents = metadata.documents(job, store.grid, stored=store.attributes)
             for key in unsound:
                 if key != CREATED:
                     files.put(key, documents[key])
@@ -59,6 +65,15 @@ class SweepStore:
     def is_created(self) -> bool:
         return self.files.exists(CREATED) and self._are_whole(self.attributes["constants"])
 
+    def check_created(self) -> None:
+        if not self.is_created:
+            raise ValueError(
+                f"{self.location} was stopped while it was being created, or has lost a chunk; run the sweep again"
+            )
+
+    def design(self) -> Design:
+        return description.rebuild(self.description, self.attributes.get("homes", {}), self.read)
+
     def check_arithmetic(self) -> None:
         metadata.check_arithmetic(self.attributes, self.location)
 
@@ -69,22 +84,60 @@ class SweepStore:
         if damaged := [key for key in metadata.unsound_keys(self.files, self.attributes) if self.files.exists(key)]:
             raise metadata.damage(self.location, damaged)
 
-    def check_function(self, job: Job, missing: list[int]) -> None:
-        """Compares the last cells of a few finished shards."""
-        done = np.setdiff1d(np.arange(len(self.grid)), missing) if job.outputs else ()
-        for some in np.array_split(done, _CELLS_COMPARED):
-            if len(some):
-                cell = tuple(slice(span.stop - 1, span.stop) for span in self.grid.block(some[-1]))
-                job.check_function(cell, {name: self.read(name, cell) for name in job.outputs})
+    def some_finished_cells(self) -> list[Block]:
+        """The last cells of a few finished shards."""
+        groups = np.array_split(np.setdiff1d(np.arange(len(self.grid)), self.missing_shards()), _CELLS_COMPARED)
+        blocks = (self.grid.block(some[-1]) for some in groups if len(some))
+        return [tuple(slice(span.stop - 1, span.stop) for span in block) for block in blocks]
+
+    def check_function(self, job: Job) -> None:
+        for cell in self.some_finished_cells() if job.outputs else ():
+            job.check_function(cells(cell), {name: self.read(name, cell) for name in job.outputs})
 
     def array(self, name: str) -> Any:
         if name not in self._arrays:
             self._arrays[name] = self.group[name]
         return self._arrays[name]
 
-    def read(self, name: str, block: Block = ()) -> Array:
+    def dims(self, name: str) -> tuple[str, ...]:
+        return tuple(self.array(name).metadata.dimension_names or ())
+
+    def name_for(self, variable: str, net: int) -> str:
+        """That of the array which holds a variable for this network."""
+        return next((name for name, share in self._shares.items() if share == (variable, net)), variable)
+
+    def shard_names(self, net: int) -> list[str]:
+        """The variables that each shard of this network has, in the order in which they are written."""
+        shares = (self._shares.get(name, (name, net)) for name in self.attributes["shard_variables"])
+        return [variable for variable, owner in shares if owner == net]
+
+    def _net_at(self, position: tuple[int, ...]) -> int:
+        axis = self.attributes.get("net_axis")
+        return 0 if axis is None else position[self.axes.index(axis)]
+
+    def _chunk_at(self, variable: str, position: tuple[int, ...]) -> tuple[str, tuple[int, ...]]:
+        """The array, and the position in it, of a variable's chunk for the shard at this position."""
+        name = self.name_for(variable, self._net_at(position))
+        return name, tuple(position[self.axes.index(dim)] for dim in self.dims(name) if dim in self.axes)
+
+    def read_chunk(self, variable: str, position: tuple[int, ...]) -> Array:
+        """With every axis of the sweep."""
+        name, own = self._chunk_at(variable, position)
+        lacking = [place for place, axis in enumerate(self.axes) if axis not in self.dims(name)]
+        return np.expand_dims(self.read(name, self._block(name, own)), lacking)
+
+    def write_chunk(self, variable: str, position: tuple[int, ...], values: Array | None) -> None:
+        """None leaves it blank."""
+        name, own = self._chunk_at(variable, position)
+        block, array = self._block(name, own), self.array(name)
+        shape = (*block_shape(block), *array.shape[len(block) :])
+        self.write(name, block, np.full(shape, array.fill_value) if values is None else values.reshape(shape))
+
+    def read(self, name: str, block: tuple[slice | Array, ...] = ()) -> Array:
+        """Arrays in `block` pick along their own axes."""
         try:
-            return np.asarray(self.array(name)[block])
+            array = self.array(name)
+            return np.asarray(array[block] if all(isinstance(each, slice) for each in block) else array.oindex[block])
         except _DECODING_ERRORS:
             self.check_chunks([name])
             raise
@@ -96,7 +149,7 @@ class SweepStore:
             array = self.array(name)
             for position in np.ndindex(array.cdata_shape):
                 try:
-                    array[self.chunk(name, position)]
+                    array[self._block(name, position)]
                 except _DECODING_ERRORS:
                     damaged.append(_key(name, position, array.ndim))
         if damaged:
@@ -117,12 +170,14 @@ class SweepStore:
 
     def write_shard(self, shard: int, values: dict[str, Array]) -> None:
         """One whole chunk of each variable. That of `finished` goes last, and makes the shard count."""
-        for name in self.attributes["shard_variables"]:
-            self.write(name, self.chunk(name, self.grid.position(shard)), values[name])
+        position = self.grid.position(shard)
+        self.watch.check()
+        for variable in self.shard_names(self._net_at(position)):
+            self.write_chunk(variable, position, values.get(variable))
 
-    def chunk(self, name: str, position: tuple[int, ...]) -> Block:
-        sides = zip(position, self.array(name).chunks, strict=False)
-        return tuple(slice(place * side, (place + 1) * side) for place, side in sides)
+    def _block(self, name: str, position: tuple[int, ...]) -> Block:
+        sides = zip(position, self.array(name).chunks, self.array(name).shape, strict=False)
+        return tuple(slice(place * side, min((place + 1) * side, length)) for place, side, length in sides)
 
     def has_shard(self, shard: int) -> bool:
         return self._is_finished(shard, self.files.exists)
@@ -136,19 +191,24 @@ class SweepStore:
         return self._are_whole(self.attributes["summary_variables"])
 
     def _are_whole(self, names: Iterable[str]) -> bool:
-        for name in names:
-            array = self.array(name)
-            keys = {_key(name, position, array.ndim) for position in np.ndindex(array.cdata_shape)}
-            if not keys <= self.files.keys(f"{name}/"):
-                return False
-        return True
+        return all(self._chunk_keys(name) <= self.files.keys(f"{name}/") for name in names)
+
+    def _chunk_keys(self, name: str) -> set[str]:
+        array = self.array(name)
+        return {_key(name, position, array.ndim) for position in np.ndindex(array.cdata_shape)}
+
+    def array_keys(self) -> set[str]:
+        """Those that our arrays have once they are whole."""
+        names = metadata.array_names(self.attributes)
+        return {f"{name}/{ROOT}" for name in names}.union(*map(self._chunk_keys, names))
 
     def _is_finished(self, shard: int, exists: Callable[[str], bool]) -> bool:
         """When xarray writes results back it deletes chunks of NaN, which is no loss if every run diverged."""
         position, has_gaps = self.grid.position(shard), False
-        for name in reversed(self.attributes["shard_variables"]):
-            if not exists(_key(name, position, self.array(name).ndim)):
-                if name not in NAN_IF_DIVERGED:
+        for variable in reversed(self.shard_names(self._net_at(position))):
+            name, own = self._chunk_at(variable, position)
+            if not exists(_key(name, own, self.array(name).ndim)):
+                if variable not in NAN_IF_DIVERGED:
                     return False
                 has_gaps = True
         return not has_gaps or bool((self.read("diverged_at", self.grid.block(shard)) >= 0).all())
