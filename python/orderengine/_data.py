@@ -79,7 +79,7 @@ class Dataset:
         return f"Dataset(x: {self._x.dtype} {self._x.shape}, y: {self._y.dtype} {self._y.shape})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpacked, (_packed(np.asarray(self._x)), _packed(np.asarray(self._y))), self._names
+        return _unpacked, (packed(np.asarray(self._x)), packed(np.asarray(self._y))), self._names
 
     def __setstate__(self, names: tuple[Columns | None, Columns | None]) -> None:
         self._names = names
@@ -111,14 +111,17 @@ def for_triton(data: Dataset) -> Dataset:
     return same
 
 
-def _packed(array: Array) -> tuple[Any, ...]:
+def packed(array: Array) -> tuple[Any, ...]:
     # NumPy would pickle overlapping rows in full.
     values = _convert.under_windows(array)
     return (array,) if values is None else (values, array.shape, array.strides)
 
 
-def _unpacked(*packed: tuple[Any, ...]) -> Dataset:
-    return Dataset(*(parts[0] if len(parts) == 1 else _convert.strided(*parts) for parts in packed))
+def _unpacked(*sides: tuple[Any, ...]) -> Dataset:
+    return Dataset(*(parts[0] if len(parts) == 1 else _convert.strided(*parts) for parts in sides))
+
+
+unpacked = _unpacked  # which is its name in pickles
 
 
 def _anywhere(value: ArrayLike, name: str) -> Array:

@@ -9,6 +9,10 @@ from typing import Any
 from . import _convert, _native, nn
 from ._network import MLP, AnyNetwork
 
+LAYERS: dict[str, type[nn.Layer]] = {
+    kind._KIND: kind for kind in (getattr(nn, name) for name in nn.__all__) if kind is not nn.Layer
+}
+
 
 class Network(AnyNetwork):
     """A list of layers from `orderengine.nn`, and a loss. It holds no weights, and goes wherever an `MLP` does.
@@ -147,14 +151,12 @@ def _layer_as_data(layer: nn.Layer) -> dict[str, Any]:
 
 
 def _layer_from_data(data: dict[str, Any]) -> nn.Layer:
-    kinds = {kind._KIND: kind for kind in (getattr(nn, name) for name in nn.__all__) if kind is not nn.Layer}
     fields = {**data}
-    if (name := fields.pop("kind")) not in kinds:
+    if (name := fields.pop("kind")) not in LAYERS:
         raise ValueError(f"it has a layer of the kind {name!r}, which this release lacks; upgrade orderengine")
     if "layers" in fields:
         fields["layers"] = map(_layer_from_data, fields["layers"])
-    layer: nn.Layer = kinds[name](**fields)
-    return layer
+    return LAYERS[name](**fields)
 
 
 def as_mlp(net: AnyNetwork, backend: str) -> MLP:

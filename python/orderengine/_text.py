@@ -14,11 +14,16 @@ def printable(text: str, can_show: Callable[[str], bool] = str.isprintable) -> s
 
 
 def drawable(name: str) -> str:
-    """A file's name without its folder, with escapes where the font would draw empty boxes."""
+    """A file's name without its folder."""
+    return shortened(in_font(Path(name).name))
+
+
+def in_font(text: str) -> str:
+    """With escapes where the font would draw empty boxes."""
     from matplotlib import font_manager  # noqa: PLC0415
 
     glyphs = font_manager.get_font(font_manager.findfont(font_manager.FontProperties())).get_charmap()
-    return shortened(printable(Path(name).name, lambda char: char.isprintable() and ord(char) in glyphs))
+    return printable(text, lambda char: char.isprintable() and ord(char) in glyphs)
 
 
 def shortened(name: str) -> str:

@@ -16,7 +16,7 @@ import pytest
 
 import orderengine as oe
 from orderengine.cli import main
-from orderengine.cli.commute import plot as commute_plot
+from orderengine.cli import pictures
 from orderengine.cli.commute import protocol as commute_protocol
 from orderengine.inputs.books import read_book
 from orderengine.inputs.characters import Excerpts
@@ -155,7 +155,7 @@ def test_one_seed_has_no_interval_and_no_verdict(json_of):
 @pytest.mark.parametrize("rate", ["0.003", "0.01", "0.02"])
 def test_the_labels_of_small_distances_do_not_collide(text_of, monkeypatch, rate):
     figures = []
-    monkeypatch.setattr(commute_plot, "save", lambda report, _: figures.append(commute_plot._draw(report)))
+    monkeypatch.setattr(pictures, "save", lambda draw, _: figures.append(draw()))
     text_of("commute", *QUICK, "--lr", rate, "--plot", "small.png")
     figures[0].draw_without_rendering()
     for axes in figures[0].axes:

@@ -11,7 +11,7 @@ from .. import BackendUnavailable, __version__
 from .._extras import MissingExtra
 from .._text import printable
 from ..inputs.errors import InputError
-from . import commute, config, info, study, sweep
+from . import commute, config, info, predict, study, sweep
 from .arguments import Parser, UsageError
 
 _MISTAKE = 2
@@ -55,7 +55,7 @@ def _parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"orderengine {__version__}")
     commands = parser.add_subparsers(title="commands", required=True)
-    for command in (commute, study, sweep, info, config):
+    for command in (commute, study, sweep, predict, info, config):
         name = command.__name__.rpartition(".")[2]
         subparser = commands.add_parser(name, help=command.SUMMARY, description=command.__doc__)
         command.add_arguments(subparser)

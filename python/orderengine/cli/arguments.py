@@ -3,14 +3,27 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 
 class UsageError(Exception):
     """A user's mistake. The message says what was wrong and what would do."""
+
+
+@contextlib.contextmanager
+def mistakes_named() -> Iterator[None]:
+    """Turns what the library raises for bad input into a `UsageError`."""
+    try:
+        yield
+    except OSError as error:
+        where = f" ('{error.filename}')" if error.filename else ""
+        raise UsageError(f"{error.strerror}{where}" if error.strerror else str(error)) from None
+    except (ValueError, TypeError, MemoryError, ImportError) as error:
+        raise UsageError(str(error).replace("pass grow=True", "add --grow") or "not enough memory") from None
 
 
 class Parser(argparse.ArgumentParser):

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._convert import Array
 from .account import Account, LeftOut
-from .errors import InputError, suggestion
+from .errors import InputError, listed, suggestion
 
 _DAMAGE = (
     ValueError,
@@ -47,12 +47,25 @@ def read_npz(path: Path, features: str | None, target: str | None, account: Acco
 
 
 def read_npy(path: Path, target: Path, account: Account) -> tuple[Array, Array]:
-    def read(source: Path) -> Array:
-        with source.open("rb") as file, _damage_named(source, ".npy"):
-            return np.lib.format.read_array(file, allow_pickle=False)
-
     account.inputs, account.target = account.inputs or [str(path)], account.target or [str(target)]
-    return _examples(path, read(path), read(target))
+    return _examples(path, read_array(path), read_array(target))
+
+
+def read_array(path: Path) -> Array:
+    with path.open("rb") as file, _damage_named(path, ".npy"):
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def read_inputs(path: Path, features: str) -> Array:
+    """Rows without targets: a `.npy` file, or this array of a `.npz` file."""
+    if path.suffix.lower() == ".npz":
+        with path.open("rb") as file, _damage_named(path, ".npz"), np.lib.npyio.NpzFile(file) as archive:
+            if features not in archive and len(archive) != 1:
+                raise InputError(f"'{path}' has no array '{features}', but {listed(archive.files)}")
+            x = np.asarray(archive[features if features in archive else archive.files[0]])
+    else:
+        x = read_array(path)
+    return _examples(path, x, np.zeros(x.shape[:1]))[0]
 
 
 def _examples(path: Path, x: Array, y: Array) -> tuple[Array, Array]:

@@ -6,15 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .. import orders
 from .._convert import Array, position
 from .._data import Dataset
-from . import characters
+from . import characters, preparation
 from .account import Account
 from .books import read_book
 from .errors import InputError, listed
+from .guess import constant_guess
+from .origin import Origin, ReadData
+from .preparation import Preparation
 from .tables.numbers import is_amount
 
 Pair = tuple[Array, Array]
@@ -34,26 +40,15 @@ class Files:
         return [*self.trained, *self.held_out]
 
 
-@dataclass
-class Examples:
-    """Data, and what it says of the network.
+class Examples(NamedTuple):
+    """`sizes` are the examples of each file, which lie end to end in `data`."""
 
-    Attributes:
-        sizes: The examples of each file, which lie end to end in `data`.
-        classes: What each output stands for, if the targets are labels. A single output stands for the second.
-        vocabulary: The number of tokens, if the files are text.
-    """
-
-    data: Dataset
+    data: ReadData
     held_out: Dataset | None
     sizes: list[int]
-    outputs: int
-    account: Account
-    classes: list[str] | None = None
-    vocabulary: int | None = None
 
 
-def from_pairs(files: Files, pairs: list[Pair], loss: str, account: Account) -> Examples:
+def from_pairs(files: Files, pairs: list[Pair], loss: str, asked: Preparation, account: Account) -> Examples:
     """`pairs` has each file's `x` and `y`. It is emptied, so that their memory is free as soon as it can be."""
     forms = [(x.shape[1], y.shape[1:], y.dtype.kind == "U") for x, y in pairs]
     for path, form in zip(files.paths, forms, strict=True):
@@ -69,12 +64,33 @@ def from_pairs(files: Files, pairs: list[Pair], loss: str, account: Account) -> 
 
     y, classes = _numbered(y, loss, account)
     outputs = y.shape[1] if y.ndim == 2 else 1 if classes is None or loss == "binary_cross_entropy" else len(classes)
-    if not is_held.any():
-        return Examples(Dataset(x, y), None, sizes, outputs, account, classes)
-    if classes and (unseen := [f"'{classes[label]}'" for label in np.setdiff1d(y[is_held], y[~is_held])]):
+    if are_tokens := loss == "cross_entropy" and y.shape == x.shape and y.dtype.kind in "iu" and not _is_one_hot(y):
+        outputs = int(y.max()) + 1  # a label for each position
+    held_x, held_y = x[is_held], y[is_held]
+    if len(held_y):
+        x, y = x[~is_held], y[~is_held]
+    if classes and (unseen := [f"'{classes[label]}'" for label in np.setdiff1d(held_y, y).astype(int)]):
         account.notes.append(f"only held-out examples have the label {listed(unseen)}, so no run can learn it")
-    held_out, x = Dataset(x[is_held], y[is_held]), x[~is_held]
-    return Examples(Dataset(x, y[~is_held]), held_out, sizes, outputs, account, classes)
+    plan = preparation.fit(x, Preparation(False) if are_tokens else asked, account)
+    x, held_x = (preparation.apply(plan, each, account.categories, account.notes, "a held-out row has") for each in (x, held_x))
+    held_out = Dataset(held_x, held_y) if len(held_y) else None
+    del held_x
+    targets = (each[each >= 0] if are_tokens else each for each in (y, held_y if len(held_y) else y))
+    origin = Origin(
+        account=account,
+        rows=len(y),
+        held_out_rows=len(held_y),
+        width=x.shape[1],
+        outputs=outputs,
+        guess=constant_guess(next(targets), next(targets), outputs, loss),
+        classes=classes,
+        plan=plan,
+    )
+    return Examples(ReadData(x, y, origin), held_out, sizes)
+
+
+def _is_one_hot(y: Array) -> bool:
+    return bool(y.min() == 0 and (y.sum(axis=1) == 1).all())
 
 
 def _held_rows(rows: int, share: float, path: Path) -> Array:
@@ -129,7 +145,7 @@ def _binary(y: Array) -> tuple[Array, list[str] | None]:
     return y, None
 
 
-def from_books(files: Files, context: int, encoding: str | None) -> Examples:
+def from_books(files: Files, context: int, encoding: str | None, loss: str, *, every_position: bool) -> Examples:
     """Each character is predicted from those before it. A share is held out from each book's end."""
     account, texts = Account([f"the {context} characters before"], ["the next character"]), []
     for path in files.paths:
@@ -151,8 +167,21 @@ def from_books(files: Files, context: int, encoding: str | None) -> Examples:
         """A gap as long as the context ends each book, so that no window sees two."""
         gap = np.zeros(context, np.uint16)
         pieces = (piece for book in books for piece in (characters.to_tokens(book, alphabet), gap))
-        return characters.windows(np.concatenate([gap, *pieces]), context)
+        tokens = np.concatenate([gap, *pieces])
+        if every_position:
+            return Dataset(sliding_window_view(tokens[:-1], context), sliding_window_view(tokens[1:], context))
+        return characters.windows(tokens, context)
 
     sizes, vocabulary = [len(text) + context for text in trained], len(alphabet) + 1
-    held_out = windows(scored) if scored else None
-    return Examples(windows(trained), held_out, sizes, vocabulary, account, vocabulary=vocabulary)
+    data, held_out = windows(trained), windows(scored) if scored else None
+    following = [each.y[:, -1] if each.y.ndim == 2 else each.y for each in (data, held_out or data)]
+    origin = Origin(
+        account=account,
+        rows=len(data),
+        held_out_rows=len(held_out or ()),
+        width=context,
+        outputs=vocabulary,
+        guess=constant_guess(following[0], following[1], vocabulary, loss),
+        vocabulary=vocabulary,
+    )
+    return Examples(ReadData(data.x, data.y, origin), held_out, sizes)

@@ -93,8 +93,8 @@ class Design:
                 for name, values in problem.settings.items():
                     if self.axis_of.get(name) == name + _INDEX:
                         _check_labels(values, name)
-        nets = [problem.net for problem in self.problems.values()]
-        if "init" in self.lengths and self.lengths["seed"] > 1 and not any(net._shape.has_dropout for net in nets):
+        seeded = (problem.init is None or problem.net._shape.has_dropout for problem in self.problems.values())
+        if self.lengths["seed"] > 1 and not any(seeded):
             raise ValueError("init gives the weights and there is no dropout, so all init_seeds would train alike")
         if (runs := math.prod(self.shape)) > MOST_RUNS:
             raise ValueError(f"the axes make {runs:,} runs, but a sweep takes at most {MOST_RUNS:,}")

@@ -14,7 +14,7 @@ from .._data import Dataset
 from .._network import AnyNetwork
 from .._optimizer_base import Optimizer
 from ..orders import Orders
-from . import budget
+from . import budget, sources
 from .grid import Grid, cells
 from .job import Job
 from .keep import Keep
@@ -76,7 +76,7 @@ def estimate(
         grid.runs,
         len(grid),
         grid.shard_runs * budget.bytes_a_run(job),
-        sum(variable.nbytes for variable in job.variables(grid).values()),
+        sum(variable.nbytes for variable in job.variables(grid).values()) + sources.size(job),
         sum(_seconds_a_run(job, grid, first) for first in firsts) * grid.runs / len(firsts),
     )
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -66,6 +67,16 @@ class Grid:
 
     def __iter__(self) -> Iterator[Block]:
         return map(self.block, range(len(self)))
+
+    def blocks_at(self, at: Mapping[int, int]) -> Iterator[Block]:
+        """Each shard's share of the cells that are at these positions along some axes."""
+        spans = [
+            [slice(at[axis], at[axis] + 1)]
+            if axis in at
+            else [slice(first, min(first + side, length)) for first in range(0, length, side)]
+            for axis, (side, length) in enumerate(zip(self.shard, self.shape, strict=True))
+        ]
+        return itertools.product(*spans)
 
     def position(self, shard: int) -> tuple[int, ...]:
         return tuple(map(int, np.unravel_index(shard, self.counts)))

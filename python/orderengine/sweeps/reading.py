@@ -17,7 +17,7 @@ from .._convert import Array
 from .._data import Dataset, data_handle, matched
 from .._execution import Progress
 from .._result import Result
-from . import description, growth, metadata
+from . import description, growth, metadata, sources
 from .grid import block_shape
 from .location import Location
 from .store import SweepStore
@@ -57,6 +57,9 @@ def _status(opened: SweepStore, verify: bool) -> Status:
     if verify:
         opened.check_metadata()
         opened.check_chunks()
+        for place in range(len(opened.description.get("names", {}).get("data", [None]))):
+            if sources.origin(opened, place):
+                sources.examples(opened, place)
     grid, missing = opened.grid, set(opened.missing_shards())
     blocks = [grid.block(shard) for shard in range(len(grid)) if shard not in missing]
     return Status(
@@ -84,10 +87,15 @@ def load(
         chunks: As in `xarray.open_zarr`. `{}` gives Dask arrays, for work on results that don't fit in memory.
     """
     opened = created(store, storage_options)
-    if not unfinished and ((missing := opened.missing_shards()) or not opened.has_summaries):
-        lack = f"{len(missing):,} of its {len(opened.grid):,} shards" if missing else "its summaries"
-        raise ValueError(f"{opened.location} lacks {lack}; run the sweep again, or pass unfinished=True")
+    if not unfinished:
+        check_complete(opened, ", or pass unfinished=True")
     return dataset(opened, chunks)
+
+
+def check_complete(store: SweepStore, other_cure: str = "") -> None:
+    if (missing := store.missing_shards()) or not store.has_summaries:
+        lack = f"{len(missing):,} of its {len(store.grid):,} shards" if missing else "its summaries"
+        raise ValueError(f"{store.location} lacks {lack}; run the sweep again{other_cure}")
 
 
 def dataset(store: SweepStore, chunks: dict[str, int] | None = None) -> xarray.Dataset:

@@ -15,7 +15,7 @@ from .._convert import Array
 from .._data import Dataset, checked_data, matched
 from .._execution import Progress
 from .._result import Result
-from . import description
+from . import description, sources
 from .design import Design, Runs, leader_of
 from .reading import created
 from .store import SweepStore
@@ -23,7 +23,7 @@ from .store import SweepStore
 
 def retrain(
     store: str | os.PathLike[str],
-    data: Dataset,
+    data: Dataset | str | float | None = None,
     *,
     held_out: Dataset | None = None,
     record_every: int | None = None,
@@ -41,11 +41,12 @@ def retrain(
     sweep's own `held_out` and records.
 
     Args:
-        data: The data that the cell was trained on, which also tells its position along the axis `data`.
+        data: The data that the cell was trained on, which also tells its position along the axis `data`. A store that a
+            spec made keeps its data, held-out rows included, and needs only the name of one among several.
     """
     opened = created(store, storage_options)
     design = opened.design()
-    place = _place_of(opened, design, checked_data(data))
+    place, data, held_out = examples_for(opened, design, data, held_out)
     if "data" in design.names:
         cell = cell | {"data": design.names["data"][place]}
     run = design.runs(_cell(design, cell))
@@ -55,6 +56,18 @@ def retrain(
         raise ValueError(f"the runs of {opened.location} stop early, so {min(records)} would change where they stop")
     options = records | {"snapshot_every": snapshot_every, "snapshot_at": snapshot_at}
     return train_again(opened, run, data, held_out, threads=threads, progress=progress, **options)
+
+
+def examples_for(store: SweepStore, design: Design, data: Any, held_out: Dataset | None) -> tuple[int, Dataset, Dataset | None]:
+    """The position along `data`, and the examples: those given, or else those that the store keeps."""
+    names = design.names.get("data", np.array([]))
+    if data is not None and not (len(names) and np.isscalar(data)):
+        return _place_of(store, design, checked_data(data)), data, held_out
+    if data is None and len(names) > 1:
+        raise ValueError(f"{store.location} has several data sets; give one of {names.tolist()} as data")
+    place = 0 if data is None else _position("data", names, data)
+    kept = sources.examples(store, place)
+    return place, kept[0], kept[1] if held_out is None else held_out
 
 
 def train_again(store: SweepStore, runs: Runs, data: Dataset, held_out: Dataset | None, **options: Any) -> Result:

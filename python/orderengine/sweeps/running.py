@@ -19,7 +19,7 @@ from .._network import AnyNetwork
 from .._optimizer_base import Optimizer
 from .._sizes import format_size, parse_size
 from ..orders import Orders
-from . import budget, growth
+from . import budget, growth, sources
 from .donors import Donor
 from .job import Job
 from .keep import Keep
@@ -114,6 +114,8 @@ def sweep(
             size = format_size(needed)
             warnings.warn(f"{location} keeps its shards, which need {size}: more than memory allows", stacklevel=4)
         store.check_function(job)
+        if out is not None:
+            sources.write(store, job)
         every = budget.shares(job, store.grid)
         shares = {shard: float(every[shard]) for shard in store.missing_shards()}
         left = sum(shares.values())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._convert import Array
-from . import sums
+from . import ranking, sums
 from .grid import cells
 from .job import Job
 from .layout import PARTIAL, spliced
@@ -17,9 +17,8 @@ def write_summaries(job: Job, store: SweepStore) -> None:
         with np.errstate(all="ignore"):
             _write_moments(store, axis)
     if job.keep.extremes:
-        higher_is_better = job.rank_by == "held_out_accuracy"
-        _write_extremes(job, store, "best", -1 if higher_is_better else 1)
-        _write_extremes(job, store, "worst", 1 if higher_is_better else -1)
+        _write_extremes(job, store, "best")
+        _write_extremes(job, store, "worst")
 
 
 def _write_moments(store: SweepStore, axis: int) -> None:
@@ -33,10 +32,10 @@ def _write_moments(store: SweepStore, axis: int) -> None:
         store.write_chunk("delta_count", positions[0], runs.astype(np.int64))
 
 
-def _write_extremes(job: Job, store: SweepStore, end: str, sign: int) -> None:
+def _write_extremes(job: Job, store: SweepStore, end: str) -> None:
     """Trains the chosen runs again, which gives the same bits and spares every shard from keeping candidates."""
     design, ranks = job.design, store.array(f"{end}_score").shape[0]
-    scores, found = _lowest(job, store, sign, ranks)
+    scores, found = ranking.extremes(store, ranks, worst=end == "worst")
     sizes = {variant.net: problem.net.n_params for variant, problem in design.problems.items()}
     deltas = {net: np.full((ranks, size), np.nan, design.first.dtype) for net, size in sizes.items()}
     for rows in design.together(found):
@@ -48,17 +47,3 @@ def _write_extremes(job: Job, store: SweepStore, end: str, sign: int) -> None:
     for name, values in (labels | {"score": scores}).items():
         blanks = np.full(ranks - len(values), {"f": np.nan, "U": ""}.get(values.dtype.kind, -1)).astype(values.dtype)
         store.write(f"{end}_{name}", (), np.concatenate([values, blanks]))
-
-
-def _lowest(job: Job, store: SweepStore, sign: int, count: int) -> tuple[Array, Array]:
-    """The scores and positions of the healthy runs with the lowest signed scores. The earlier cell wins a tie."""
-    scores, positions = np.empty(0), np.empty((len(job.design.axes), 0), np.int64)
-    for block in store.grid:
-        more = store.read(job.rank_by, block).ravel()
-        usable = ~np.isnan(more) & (store.read("diverged_at", block).ravel() == -1)
-        if len(scores) == count:
-            usable &= sign * more <= sign * scores[-1]
-        scores, positions = np.append(scores, more[usable]), np.hstack([positions, cells(block)[:, usable]])
-        chosen = np.lexsort([*positions[::-1], sign * scores])[:count]
-        scores, positions = scores[chosen], positions[:, chosen]
-    return scores, positions

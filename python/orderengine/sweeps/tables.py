@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -34,17 +34,20 @@ def check_table_path(path: str | os.PathLike[str]) -> None:
         raise ValueError(f"'{name}' must be a file in a folder that exists")
 
 
-def is_export(path: Path) -> bool:
-    """Whether a file has the columns of a whole sweep's table."""
+def column_names(path: Path) -> list[str]:
+    """Empty if the file is no table."""
     try:
         if path.suffix.lower() == ".parquet":
-            names = pyarrow.parquet.read_schema(path).names
-        else:
-            with pyarrow.csv.open_csv(path) as reader:
-                names = reader.schema.names
+            return list(pyarrow.parquet.read_schema(path).names)
+        with pyarrow.csv.open_csv(path) as reader:
+            return list(reader.schema.names)
     except ValueError:
-        return False
-    return {FINISHED, "delta_norm", "diverged_at"} <= set(names)
+        return []
+
+
+def is_export(path: Path) -> bool:
+    """Whether a file has the columns of a whole sweep's table."""
+    return {FINISHED, "delta_norm", "diverged_at"} <= set(column_names(path))
 
 
 def export(results: xarray.Dataset | xarray.DataArray | str | os.PathLike[str], path: str | os.PathLike[str]) -> None:
@@ -79,9 +82,12 @@ def export(results: xarray.Dataset | xarray.DataArray | str | os.PathLike[str], 
         arrays = [pyarrow.array(column.values.ravel(), from_pandas=True) for column in columns]  # NaN becomes empty
         return pyarrow.table(arrays, list(variables))
 
-    suffix, pieces = Path(path).suffix.lower(), map(piece, Grid.divide(shape, _ROWS_AT_ONCE))
-    if suffix == ".csv":
-        pieces = map(_without_formulas, pieces)
+    write(map(piece, Grid.divide(shape, _ROWS_AT_ONCE)), path)
+
+
+def write(tables: Iterable[pyarrow.Table], path: str | os.PathLike[str]) -> None:
+    suffix = Path(path).suffix.lower()
+    pieces = map(without_formulas, tables) if suffix == ".csv" else iter(tables)
     first = next(pieces)
     with replacing(path) as draft, _WRITERS[suffix](str(draft), first.schema) as writer:
         writer.write_table(first)
@@ -102,11 +108,12 @@ def _added_axes(runs: xarray.Dataset, own: tuple[str, ...]) -> list[Hashable]:
     return list(dict.fromkeys(axis for dims in witnesses for axis in dims if axis not in own))
 
 
-def _without_formulas(table: pyarrow.Table) -> pyarrow.Table:
+def without_formulas(table: pyarrow.Table, shown: Callable[[str], str] = str) -> pyarrow.Table:
     """A spreadsheet runs text that begins like a formula, unless an apostrophe goes first."""
 
     def harmless(text: str | None) -> str | None:
-        return f"'{text}" if text and (text[0] in "\t\r" or text.lstrip().startswith(tuple("=+-@"))) else text
+        is_formula = text and (text[0] in "\t\r" or text.lstrip().startswith(tuple("=+-@")))
+        return text and shown(f"'{text}" if is_formula else text)
 
     columns = [
         pyarrow.array(map(harmless, column.to_pylist()), column.type) if "string" in str(column.type) else column

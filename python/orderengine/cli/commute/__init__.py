@@ -15,6 +15,7 @@ from ...inputs.books import Book, read_book
 from ...inputs.sample_books import sample_books
 from ..arguments import UsageError, count_up_to, learning_rate, text_encoding
 from ..info import engine_info
+from .. import pictures
 from . import dense, llm, plot, transformer
 from .report import Report
 from .table import as_table
@@ -37,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--lr", type=learning_rate, metavar="RATE", help=f"the learning rate {_default('lr')}")
     add("--threads", type=count_up_to(2**16), metavar="N", help="at most so many threads (default: every core)")
     add("--encoding", type=text_encoding, metavar="E", help="the encoding of all files (default: detected)")
-    add("--plot", type=Path, metavar="FILE", help=f"draw the result in a {plot.FORMAT_NAMES} file")
+    add("--plot", type=Path, metavar="FILE", help=f"draw the result in a {pictures.FORMAT_NAMES} file")
 
 
 def _default(flag: str) -> str:
@@ -48,7 +49,7 @@ def _default(flag: str) -> str:
 def run(arguments: argparse.Namespace) -> str:
     engine = engine_info()
     if arguments.plot is not None:
-        plot.check_destination(arguments.plot)
+        pictures.check_destination(arguments.plot)
     kind = llm if arguments.model is not None else transformer if arguments.net == "transformer" else dense
     for flag, default in kind.DEFAULTS.items():
         if getattr(arguments, flag) is None:
@@ -62,7 +63,7 @@ def run(arguments: argparse.Namespace) -> str:
     with closing(ProgressBar("training")) as bar:
         report = Report(books, *kind.run(books, arguments, bar))
     if arguments.plot is not None:
-        plot.save(report, arguments.plot)
+        pictures.save(lambda: plot.draw(report), arguments.plot)
     return json.dumps(report.as_json(engine), indent=2, allow_nan=False) if arguments.json else as_table(report)
 
 

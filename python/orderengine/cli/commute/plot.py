@@ -1,4 +1,4 @@
-"""The result of `commute` as a picture. Matplotlib loads only when one is drawn."""
+"""The result of `commute` as a picture."""
 
 from __future__ import annotations
 
@@ -20,40 +20,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-FORMAT_NAMES = ".png, .jpg, .svg or .pdf"
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 _INK = "#222222"
 
 
-def check_destination(path: Path) -> None:
-    """Refuses a file that `save` would fail on, and leaves no trace."""
-    if path.suffix.lower() not in _SUFFIXES:
-        raise UsageError(f"the plot '{path}' has an unknown format; its name must end in {FORMAT_NAMES}")
-    existed = os.path.lexists(path)
-    try:
-        path.open("ab").close()
-        if not existed:
-            path.unlink()
-    except OSError as error:
-        raise _unwritable(path, error) from None
-
-
-def save(report: Report, path: Path) -> None:
-    from matplotlib import style  # noqa: PLC0415
-
-    # A user's own style could send file names through TeX.
-    with style.context(["default", {"text.parse_math": False, "svg.fonttype": "none"}]):
-        try:
-            _draw(report).savefig(path, dpi=150)
-        except OSError as error:
-            raise _unwritable(path, error) from None
-
-
-def _unwritable(path: Path, error: OSError) -> UsageError:
-    return UsageError(f"cannot write the plot '{path}': {error.strerror or error}")
-
-
-def _draw(report: Report) -> Figure:
+def draw(report: Report) -> Figure:
     from matplotlib.figure import Figure  # noqa: PLC0415
     from matplotlib.layout_engine import ConstrainedLayoutEngine  # noqa: PLC0415
 

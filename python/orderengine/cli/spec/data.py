@@ -10,16 +10,17 @@ from pathlib import Path
 from ...inputs import arrays, characters
 from ...inputs.account import Account
 from ...inputs.examples import Examples, Files, from_books, from_pairs
+from ...inputs.preparation import Preparation
 from ...inputs.tables import TableOptions, read_tables
 from ..arguments import UsageError
 from .section import Section
 
 _COMMON_KEYS = ("path", "format", "held_out")
 _FORMAT_KEYS = {
-    "csv": tuple(field.name for field in dataclasses.fields(TableOptions)),
-    "npz": ("features", "target"),
-    "npy": ("target", "held_out_target"),
-    "text": ("context", "encoding"),
+    "csv": (*(field.name for field in dataclasses.fields(TableOptions)), "scale", "missing"),
+    "npz": ("features", "target", "scale", "missing"),
+    "npy": ("target", "held_out_target", "scale", "missing"),
+    "text": ("context", "encoding", "every_position"),
 }
 _SUFFIXES = {".csv": "csv", ".tsv": "csv", ".npz": "npz", ".npy": "npy", ".txt": "text", ".md": "text"}
 
@@ -36,18 +37,19 @@ def read_examples(section: Section, folder: Path, loss: str) -> Examples:
     if kind == "text":
         if loss == "binary_cross_entropy":
             raise UsageError(f"net.loss is '{loss}', but text has a class for each character; use cross_entropy")
-        return from_books(files, section.get("context", characters.CONTEXT), _encoding(section))
+        context, every_position = section.get("context", characters.CONTEXT), section.get("every_position", False)
+        return from_books(files, context, _encoding(section), loss, every_position=every_position)
     if kind == "csv":
         pairs = read_tables(files.paths, _table_options(section), account, regression=loss == "mse")
     elif kind == "npz":
         features, target = (_array_name(section, key) for key in ("features", "target"))
         pairs = [arrays.read_npz(path, features, target, account) for path in files.paths]
     else:
-        targets = [*_paths(section, "target", folder), *_paths(section, "held_out_target", folder)]
+        targets = [*paths_of(section, "target", folder), *paths_of(section, "held_out_target", folder)]
         if len(targets) != len(files.paths):
             raise UsageError("each .npy file of inputs needs one of targets, in data.target or data.held_out_target")
         pairs = [arrays.read_npy(path, labels, account) for path, labels in zip(files.paths, targets, strict=True)]
-    return from_pairs(files, pairs, loss, account)
+    return from_pairs(files, pairs, loss, Preparation(**section.given("scale", "missing")), account)
 
 
 def _format(section: Section) -> str:
@@ -66,15 +68,15 @@ def _format(section: Section) -> str:
 
 
 def _files(section: Section, folder: Path) -> Files:
-    paths, held = _paths(section, "path", folder), section.get("held_out", 0)
+    paths, held = paths_of(section, "path", folder), section.get("held_out", 0)
     if not isinstance(held, str):
         return Files(paths, share=held)
     if re.fullmatch(r"[\d.,% ]+", held) and not locate(held, folder).exists():
         raise UsageError(f"data.held_out is '{held}', but a share is a number without quotes, such as 0.2")
-    return Files(paths, _paths(section, "held_out", folder))
+    return Files(paths, paths_of(section, "held_out", folder))
 
 
-def _paths(section: Section, key: str, folder: Path) -> list[Path]:
+def paths_of(section: Section, key: str, folder: Path) -> list[Path]:
     paths = [locate(str(name), folder) for name in section.several(key)]
     for name, path in zip(section.several(key), paths, strict=True):
         if path.is_dir():
@@ -102,7 +104,7 @@ def _encoding(section: Section) -> str | None:
 
 
 def _table_options(section: Section) -> TableOptions:
-    header = section.get("header")
+    header, categorical = section.get("header"), section.get("categorical")
     return TableOptions(
         target=section.several("target"),
         features=section.several("features"),
@@ -112,4 +114,6 @@ def _table_options(section: Section) -> TableOptions:
         header=max(header, 1) if type(header) is int else header,  # pandas calls the first row 0
         encoding=_encoding(section),
         missing_values=list(map(str, section.several("missing_values"))) if "missing_values" in section else None,
+        categorical=categorical if isinstance(categorical, bool) else section.several("categorical"),
+        allows_gaps="missing" in section,
     )

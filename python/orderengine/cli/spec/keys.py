@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from ...inputs.preparation import FILLS, SCALES
 
 Test = Callable[[Any], bool]
 
@@ -73,6 +76,12 @@ KEYS: dict[str, dict[str, Key]] = {
     "": {
         "out": Key(_TEXT, 'a folder or a URL in quotes, such as "runs.zarr"'),
         "init_seeds": _SEEDS,
+        "init_scheme": _name("gpt2"),
+        "paired": Key(
+            _either(_list(_TEXT, 2), _list(_list(_TEXT, 2))),
+            'settings that move together, such as ["seed", "order"], or a list of such lists',
+        ),
+        "example_weights": Key(_TEXT, "a .npy file's name in quotes, with a weight for each training example"),
         "batch_size": Key(_several(_from(1)), "a whole number from 1, or a list of them for an axis"),
         "label_smoothing": _AXIS,
         "patience": _AXIS,
@@ -113,10 +122,31 @@ KEYS: dict[str, dict[str, Key]] = {
         "header": Key(_either(_of(bool), _from(0, 10**6)), "the number of the header's row, or true or false"),
         "encoding": _name("utf-8"),
         "missing_values": Key(_several(_of(str, int, float), 0), 'a list of cells, such as ["NA", -999]'),
+        "categorical": Key(_either(_of(bool), _COLUMNS.accepts), f"true for all columns of words, or {_COLUMNS.wanted}"),
+        "missing": Key(
+            _either(_among(*FILLS), lambda value: _NUMBER(value) and math.isfinite(value)),
+            'what fills a gap: "mean", "median", "most_frequent" or a number',
+        ),
+        "scale": Key(_either(_of(bool), _among(*SCALES)), '"standard", "minmax", "robust" or false'),
         "held_out_target": _FILES,
+        "every_position": _FLAG,
         "context": Key(_from(1, 4096), "a number of characters from 1 to 4096"),
     },
     "net": {
+        "kind": _name("transformer"),
+        "init": Key(_TEXT, "the name in quotes of a file that save_weights wrote"),
+        "layers": Key(
+            _either(_from(1), _list(_of(dict))),
+            'a transformer\'s number of blocks, or a list of layers such as { kind = "linear", outputs = 32 }',
+        ),
+        "vocabulary": _count("leave it out to take the data's"),
+        "outputs": _count("leave it out to take the data's"),
+        "dim": _count("the width at each position"),
+        "heads": _count("of each attention"),
+        "norm": Key(lambda name: name is False or name in ("layer", "rms"), '"layer", "rms" or false'),
+        "tied": _FLAG,
+        "causal": _FLAG,
+        "dropout": Key(_NUMBER, "one number; for several, give each a section such as [net.light]"),
         "hidden": Key(_several(_from(1), 0), "a list of widths from 1, such as [32, 32], or [] for no hidden layer"),
         "widths": Key(_list(_from(1), 2), "a list of widths from the inputs to the outputs, such as [4, 32, 3]"),
         "activation": _name("relu"),
@@ -134,6 +164,13 @@ KEYS: dict[str, dict[str, Key]] = {
             "the files' numbers from 0, such as [1, 0], or lists of one length, such as [[0, 1], [1, 0]]",
         ),
         "block_length": _count("the examples in a turn"),
+        "keep": Key(_several(_NUMBER), "a number of examples or a share of them, or a list with one for each seed"),
+        "examples": Key(
+            _list(_several(_from(-1))), "a list of examples' numbers from 0, or of lists of them, one for each run"
+        ),
+        "k": _count("the folds", 2),
+        "seed": _count("which deals the examples into folds", 0),
+        "order_seeds": _SEEDS,
     },
     "optimizer": {
         "kind": _name("adam"),
@@ -179,4 +216,5 @@ KEYS: dict[str, dict[str, Key]] = {
     },
     "init_seeds": _SPAN,
     "orders.seeds": _SPAN,
+    "orders.order_seeds": _SPAN,
 }

@@ -39,24 +39,35 @@ def read_toml(path: Path) -> dict[str, Any]:
 class Section:
     """Its keys are known, and their values of the kind that `KEYS` asks for."""
 
-    def __init__(self, values: Mapping[str, Any], name: str = "") -> None:
-        self._values, self._name = values, name
+    def __init__(self, values: Mapping[str, Any], name: str = "", kind: str | None = None) -> None:
+        """`kind` is its name in `KEYS`, if that is another."""
+        self._values, self.name, self._kind = values, name, name if kind is None else kind
+        keys = KEYS[self._kind]
         for key, value in values.items():
-            if key not in KEYS[name]:
+            if key not in keys:
                 homes = [f"in [{home}]" if home else "above the first [section]" for home in KEYS if key in KEYS[home]]
-                cure = f"it belongs {homes[0]}" if homes else suggestion(key, KEYS[name])
+                cure = f"it belongs {homes[0]}" if homes else suggestion(key, keys)
                 raise UsageError(f"the spec has the unknown key '{self.path(key)}'; {cure}")
-            if not KEYS[name][key].accepts(value):
-                raise UsageError(f"{self.path(key)} is {_shown(value)}, but must be {KEYS[name][key].wanted}")
+            if not keys[key].accepts(value):
+                raise UsageError(f"{self.path(key)} is {_shown(value)}, but must be {keys[key].wanted}")
 
     def __contains__(self, key: str) -> bool:
         return key in self._values
 
     def path(self, key: str) -> str:
-        return f"{self._name}.{key}" if self._name else key
+        return f"{self.name}.{key}" if self.name else key
 
-    def section(self, name: str) -> Section:
-        return Section(self.get(name, {}), self.path(name))
+    def section(self, name: str, values: Mapping[str, Any] | None = None) -> Section:
+        kind = f"{self._kind}.{name}".lstrip(".")
+        return Section(self.get(name, {}) if values is None else values, self.path(name), kind)
+
+    def sections(self, name: str) -> dict[Any, Section]:
+        """Those such as `[net.small]` by their names, with the keys of `[net]` as defaults; or `[net]` under None."""
+        values = self.get(name, {})
+        named = {key: each for key, each in values.items() if isinstance(each, dict) and key not in KEYS[name]}
+        shared = {key: each for key, each in values.items() if key not in named}
+        alone = Section(shared, name)
+        return {key: Section(shared | own, f"{name}.{key}", name) for key, own in named.items()} or {None: alone}
 
     def get(self, key: str, default: Any = None) -> Any:
         return self._values.get(key, default)

@@ -9,19 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from ... import orders, schedules
-from ..._network import MLP
+from ..._network import AnyNetwork
 from ..._optimizer_base import KINDS, Optimizer
-from ...inputs.characters import EMBEDDING
+from ...inputs import arrays
 from ...inputs.examples import Examples
+from ...inputs.origin import Origin
 from ...sweeps import Keep
 from ...sweeps.recipe import TRAINING_NUMBERS
 from ..arguments import UsageError
-from .data import locate, read_examples
+from . import nets
+from .data import locate, paths_of, read_examples
 from .keys import KEYS
 from .section import Section, read_toml
 
-_PASSED_ON = ("dtype", "backend", "precision", "threads", "device", "memory", "shard_runs")
-_LOSSES = ("cross_entropy", "mse", "binary_cross_entropy")
+_PASSED_ON = ("init_scheme", "paired", "dtype", "backend", "precision", "threads", "device", "memory", "shard_runs")
 _SHAPES: dict[str, Callable[..., schedules.Schedule]] = {
     shape.__name__: shape for shape in (schedules.constant, schedules.linear, schedules.cosine, schedules.step)
 }
@@ -32,20 +33,24 @@ _ORDER_KEYS = {
     "sequential": (),
     "blocks": ("seeds", "sequence"),
     "alternating": ("seeds", "block_length"),
+    "subsets": ("seeds", "keep", "order_seeds"),
+    "leave_out": ("examples", "order_seeds"),
+    "folds": ("k", "seed", "order_seeds"),
 }
 
 
 @dataclass
 class Spec:
-    """`arguments` are the keywords of `estimate`."""
+    """`arguments` are the keywords of `estimate`. `origins` are by name, which is None for a data set that is alone."""
 
     out: str
     arguments: dict[str, Any]
-    examples: Examples
+    origins: dict[Any, Origin]
 
     @property
     def notes(self) -> list[str]:
-        return self.examples.account.notes
+        told = ((name, note) for name, origin in self.origins.items() for note in origin.account.notes)
+        return [note if name is None else f"with data '{name}': {note}" for name, note in told]
 
 
 def read_out(path: Path) -> str:
@@ -54,18 +59,46 @@ def read_out(path: Path) -> str:
 
 
 def read_spec(path: Path) -> Spec:
-    top = Section(read_toml(path))
-    data, net, order, optimizer, keep = map(top.section, ("data", "net", "orders", "optimizer", "keep"))
+    top, folder = Section(read_toml(path)), path.parent
+    data, net, optimizer = map(top.sections, ("data", "net", "optimizer"))
+    order, keep = map(top.section, ("orders", "keep"))
     # What is quick to check goes before the data.
     arguments = top.given(*_PASSED_ON, *TRAINING_NUMBERS) | {
         "init_seeds": _seeds(top, "init_seeds"),
         "batch_size": top.several("batch_size") or 1,
-        "optimizer": _optimizer(optimizer),
+        "optimizer": _axis({name: _optimizer(section, name) for name, section in optimizer.items()}),
     }
-    loss = net.choice("loss", _LOSSES, _LOSSES[0])
-    found = read_examples(data, path.parent, loss)
-    arguments |= {"net": _net(net, loss, found), "orders": _orders(order, found.sizes), "keep": _keep(keep, found)}
-    return Spec(_out(top, path), arguments | {"data": found.data, "held_out": found.held_out}, found)
+    if "example_weights" in top:
+        arguments["example_weights"] = arrays.read_array(paths_of(top, "example_weights", folder)[0])
+    saved = {name: found for name, section in net.items() if (found := nets.pretrained(section, folder))}
+    losses = {saved[name][0].loss if name in saved else nets.loss_of(section) for name, section in net.items()}
+    if len(losses) > 1:
+        raise UsageError(f"the networks have the losses {' and '.join(sorted(losses))}, but need one to be compared")
+
+    found = {name: read_examples(section, folder, min(losses)) for name, section in data.items()}
+    networks = {name: saved[name][0] if name in saved else _net(section, found) for name, section in net.items()}
+    arguments |= {
+        "net": _axis(networks),
+        "data": _axis({name: each.data for name, each in found.items()}),
+        "held_out": _axis({name: each.held_out for name, each in found.items()}),
+        "orders": _axis({name: _orders(order, each.sizes) for name, each in found.items()}),
+        "keep": _keep(keep, list(found.values())),
+    }
+    if saved:
+        arguments["init"] = _axis({name: saved[name][1] if name in saved else None for name in net})
+    return Spec(_out(top, path), arguments, {name: each.data.origin for name, each in found.items()})
+
+
+def _axis(named: dict[Any, Any]) -> Any:
+    return named.get(None, named)
+
+
+def _net(section: Section, found: dict[Any, Examples]) -> AnyNetwork:
+    first, *others = (nets.network(section, each.data) for each in found.values())
+    if any(other != first for other in others):
+        sizes = (f"'{name}' has {each.data.origin.width} and {each.data.origin.outputs}" for name, each in found.items())
+        raise UsageError(f"one network must fit all data sets, but as inputs and outputs {', '.join(sizes)}")
+    return first
 
 
 def _out(top: Section, path: Path) -> str:
@@ -73,10 +106,12 @@ def _out(top: Section, path: Path) -> str:
     return name if "://" in name or not name else str(locate(name, path.parent))
 
 
-def _keep(section: Section, found: Examples) -> Keep:
+def _keep(section: Section, found: list[Examples]) -> Keep:
     keywords = section.given(*KEYS["keep"])
     for key, name in section.given("predictions", "example_losses").items():
-        keywords[key] = found.data if name == "training" else found.held_out
+        if found[1:]:
+            raise UsageError(f"{section.path(key)} is '{name}', but the spec has several data sets, whose rows differ")
+        keywords[key] = found[0].data if name == "training" else found[0].held_out
         if keywords[key] is None:
             raise UsageError(f"{section.path(key)} is '{name}', but the spec has no data.held_out")
     return Keep(**keywords)
@@ -94,15 +129,13 @@ def _seeds(section: Section, key: str) -> Sequence[int]:
     return chosen
 
 
-def _optimizer(section: Section) -> Optimizer:
-    kind = section.choice("kind", KINDS, "sgd")
+def _optimizer(section: Section, name: str | None) -> Optimizer:
+    kind = section.choice("kind", KINDS, name if name and name.casefold() in KINDS else "sgd")
     keys = KINDS[kind]._arguments()
     section.allow_only(("kind", *keys), f"for {kind}")
     given = section.given(*keys)
     if isinstance(shaped := given.get("schedule"), (str, dict)):
-        given["schedule"] = _schedule(
-            Section({"shape": shaped} if isinstance(shaped, str) else shaped, "optimizer.schedule")
-        )
+        given["schedule"] = _schedule(section.section("schedule", {"shape": shaped} if isinstance(shaped, str) else None))
     return KINDS[kind](**given)
 
 
@@ -113,33 +146,17 @@ def _schedule(section: Section) -> schedules.Schedule:
     return _SHAPES[shape](**section.given(*keys))
 
 
-def _net(section: Section, loss: str, found: Examples) -> MLP:
-    inputs, embedding = found.data.x.shape[1], None
-    if found.vocabulary is not None:
-        embedding = found.vocabulary, section.get("embedding", EMBEDDING)
-        inputs *= embedding[1]
-    elif "embedding" in section:
-        raise UsageError("net.embedding is for text, but the data is not; remove it")
-    if "hidden" in section and "widths" in section:
-        raise UsageError("[net] has both net.hidden and net.widths; remove one")
-    if "hidden" not in section and "widths" not in section:
-        raise UsageError("[net] needs either hidden, such as hidden = [32, 32], or all widths")
-    widths = section.get("widths")
-    if widths is None:
-        widths = [inputs, *section.several("hidden"), found.outputs]
-    elif widths[:1] != [inputs] or widths[-1] < found.outputs:
-        raise UsageError(f"net.widths is {widths}, but the data has {inputs} inputs and {found.outputs} outputs")
-    named = {key: name.casefold() for key, name in section.given("activation").items()}
-    return MLP(widths, loss=loss, embedding=embedding, **named, **section.given("bias"))
-
-
 def _orders(section: Section, sizes: list[int]) -> orders.Orders:
     kind = section.choice("kind", _ORDER_KEYS, "shuffled")
     section.allow_only(("kind", "epochs", *_ORDER_KEYS[kind]), f"for {kind}")
     keywords = section.given("epochs", *_ORDER_KEYS[kind])
     by_book = kind in ("blocks", "alternating")
-    if "seeds" in section or not (by_book or kind == "sequential"):
+    if needed := [key for key in ("keep", "examples", "k") if key in _ORDER_KEYS[kind] and key not in section]:
+        raise UsageError(f"orders.kind is '{kind}', which needs {section.path(needed[0])}")
+    if "seeds" in section or ("seeds" in _ORDER_KEYS[kind] and not by_book):
         keywords["seeds"] = _seeds(section, "seeds")
+    if "order_seeds" in section:
+        keywords["order_seeds"] = _seeds(section, "order_seeds")
     rows = keywords.get("sequence")
     if "seeds" in keywords and isinstance(rows, list) and all(isinstance(row, list) for row in rows):
         seeds = keywords["seeds"]  # every sequence with every seed

@@ -3,64 +3,63 @@
 from __future__ import annotations
 
 import dataclasses
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from ..._text import counted
 from ...inputs.account import LeftOut
 from ...inputs.errors import listed
-from ...inputs.examples import Examples
-from ...sweeps.description import describe_data
+from ...inputs.origin import Origin
+from ...sweeps import sources
 from ...sweeps.location import Location
 from ...sweeps.store import SweepStore
-from ..arguments import UsageError
-from .sweep_spec import read_spec
 
 _MOST_PARTS = 20
+_UNKNOWN = "the store keeps no names of columns or classes; running its spec adds them"
 Report = tuple[dict[str, Any], list[str]]  # the keys of --json, and the lines of text
 
 
-def told(examples: Examples) -> Report:
-    return {"classes": examples.classes, "data": _facts(examples), "notes": examples.account.notes}, _lines(examples)
+def told(origins: Mapping[Any, Origin | None]) -> Report:
+    """By the name of each data set, which is None for one that is alone."""
+    if None in origins:
+        return _told(origins[None])
+    reports = {name: _told(origin) for name, origin in origins.items()}
+    lines = [line for name, (_, own) in reports.items() for line in (f"data      {name}", *own)]
+    return {"data_sets": {name: facts for name, (facts, _) in reports.items()}}, lines
 
 
-def recalled(spec: Path, out: str) -> Report:
-    """A store keeps no names, so they come from the spec's data, if that is still what the store was trained on."""
-    trained_on = SweepStore.open(Location.of(out, None)).description["data"]
-    cause = "give its spec in place of the store"
-    if spec.is_file():
-        try:
-            examples = read_spec(spec).examples
-        except (UsageError, ValueError, TypeError, OSError, MemoryError) as error:  # the status is still worth having
-            cause = str(error)
-        else:
-            if describe_data(examples.data) == trained_on:
-                return told(examples)
-            cause = f"the data of '{spec}' is not what it was trained on"
-    note = f"a store keeps no names of columns or classes; {cause}"
-    return {"classes": None, "data": None, "notes": [note]}, [f"data      unknown: {note}"]
+def recalled(out: str) -> Report:
+    store = SweepStore.open(Location.of(out, None))
+    names = store.description.get("names", {}).get("data", [None])
+    return told({name: sources.origin(store, place) for place, name in enumerate(names)})
 
 
-def _facts(examples: Examples) -> dict[str, Any]:
-    return {
-        "rows": len(examples.data),
-        "held_out_rows": len(examples.held_out or ()),
-        "inputs": examples.account.inputs,
-        "target": examples.account.target,
-        "left_out": list(map(dataclasses.asdict, examples.account.left_out)),
+def _told(origin: Origin | None) -> Report:
+    if origin is None:
+        return {"classes": None, "data": None, "notes": [_UNKNOWN]}, [f"data      unknown: {_UNKNOWN}"]
+    facts = {
+        "rows": origin.rows,
+        "held_out_rows": origin.held_out_rows,
+        "inputs": origin.account.inputs,
+        "target": origin.account.target,
+        "left_out": list(map(dataclasses.asdict, origin.account.left_out)),
     }
+    if origin.plan is not None:
+        facts["plan"] = list(map(dataclasses.asdict, origin.plan))
+    return {"classes": origin.classes, "data": facts, "notes": origin.account.notes}, _lines(origin)
 
 
-def _lines(examples: Examples) -> list[str]:
-    account, classes = examples.account, examples.classes
-    held_out = f", and {len(examples.held_out):,} held out" if examples.held_out else ""
-    lines = [
-        f"rows      {len(examples.data):,} to train on{held_out}",
-        f"inputs    {examples.data.x.shape[1]:,}: {listed(account.inputs)}",
-        f"target    {listed(account.target)}",
-    ]
-    if examples.vocabulary is not None:
-        lines.append(f"classes   {counted(examples.vocabulary - 1, 'character')}, and one for all others")
+def _lines(origin: Origin) -> list[str]:
+    account, classes = origin.account, origin.classes
+    held_out = f", and {origin.held_out_rows:,} held out" if origin.held_out_rows else ""
+    lines = [f"rows      {origin.rows:,} to train on{held_out}", f"inputs    {origin.width:,}: {listed(account.inputs)}"]
+    spread = [each for each in origin.plan or () if each.categories]
+    lines += [f"one-hot   {each.name}: {listed(each.categories or ())}" for each in spread[:_MOST_PARTS]]
+    if account.gaps:
+        lines.append(f"filled    {counted(sum(account.gaps.values()), 'gap')}, in {listed(list(account.gaps))}")
+    lines.append(f"target    {listed(account.target)}")
+    if origin.vocabulary is not None:
+        lines.append(f"classes   {counted(origin.vocabulary - 1, 'character')}, and one for all others")
     else:
         lines.append(f"classes   {len(classes):,}: {listed(classes)}" if classes else "classes   none")
     parts = [_in_words(part) for part in account.left_out] or ["nothing"]

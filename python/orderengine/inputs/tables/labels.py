@@ -15,6 +15,7 @@ from .numbers import MISSING, TRUTHS, is_amount, is_number, narrow
 from .options import TableOptions
 from .sheet import Sheet
 
+GAP_CURE = "fill it in, remove the row, or use data.ignore or data.missing"
 _STRAY_WORDS = 0.05  # up to this share, words among numbers are mistakes
 _SIGNS = re.compile(r"[+\u2212±/-]+|0")
 _REGIONS = {"EU", "EMEA", "APAC", "LATAM"}
@@ -25,10 +26,14 @@ def missing_marks(options: TableOptions) -> set[str]:
     return set(MISSING) if given is None else {"", *(mark.strip().casefold() for mark in given)}
 
 
+def as_label(text: str) -> str:
+    return " ".join(narrow(text).casefold().split())
+
+
 def holds_labels(sheet: Sheet, column: int, options: TableOptions, regression: bool) -> bool:
     """False for numbers. For a regression, also where only some are numbers, or where they have units."""
-    texts, rows = _distinct(sheet, column)
-    marks = missing_marks(options) - _marks_that_are_labels(texts, options)
+    texts, rows = distinct(sheet, column)
+    marks = missing_marks(options) - marks_that_are_labels(texts, options)
     counts = np.bincount(rows)
     present = {text: int(count) for text, count in zip(texts, counts, strict=True) if text.casefold() not in marks}
     words = [text for text in present if not is_number(text)]
@@ -46,10 +51,11 @@ def read_labels(sheet: Sheet, column: int, options: TableOptions, known: Collect
     Args:
         known: The labels of the files before this one.
     """
-    texts, rows = _distinct(sheet, column)
+    texts, rows = distinct(sheet, column)
     firsts = np.unique(rows, return_index=True)[1].tolist()
-    labels = [" ".join(narrow(text).casefold().split()) for text in texts]
-    accepted, marks, present = _marks_that_are_labels(texts, options), missing_marks(options), set(labels)
+    labels = list(map(as_label, texts))
+    account.spellings = dict(zip(labels[::-1], texts[::-1], strict=True)) | account.spellings
+    accepted, marks, present = marks_that_are_labels(texts, options), missing_marks(options), set(labels)
     for label, row in zip(labels, firsts, strict=True):
         if not label:
             raise InputError(f"{sheet.place(row, column)} has no value; fill it in, or remove the row")
@@ -65,13 +71,13 @@ def read_labels(sheet: Sheet, column: int, options: TableOptions, known: Collect
     return np.array(labels)[rows]
 
 
-def _distinct(sheet: Sheet, column: int) -> tuple[list[str], Array]:
+def distinct(sheet: Sheet, column: int) -> tuple[list[str], Array]:
     """The texts in the order in which they first come, and each row's index into them."""
     encoded = pc.dictionary_encode(sheet.columns[column].combine_chunks())
     return encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
 
 
-def _marks_that_are_labels(texts: list[str], options: TableOptions) -> set[str]:
+def marks_that_are_labels(texts: list[str], options: TableOptions) -> set[str]:
     """A mark for a missing value is a label in the company of its like: `-` beside `+`, and `NA` beside `EU`."""
     if options.missing_values is not None:
         return set()

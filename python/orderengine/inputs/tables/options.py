@@ -14,6 +14,8 @@ class TableOptions:
         target, features, ignore: Columns of the training file, by name or by number from 1.
         header: The number of its row, or whether there is one.
         missing_values: The cells that mean "no value", besides an empty one.
+        categorical: The inputs that are categories, or True for all that are words.
+        allows_gaps: Whether an input's missing value is read as NaN, for someone else to fill.
     """
 
     target: Sequence[str | int] = ()
@@ -24,3 +26,5 @@ class TableOptions:
     header: bool | int | None = None
     encoding: str | None = None
     missing_values: Sequence[str] | None = None
+    categorical: Sequence[str | int] | bool = ()
+    allows_gaps: bool = False

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from ..._convert import Array
 from ..account import Account
+from .categories import read_categories
 from .labels import read_labels
 from .options import TableOptions
-from .roles import Roles, find_columns, settle_roles, unused_columns
+from .roles import Roles, find_columns, find_inputs, settle_roles, unused_columns
 from .sheet import Sheet, read_sheet
 from .values import read_matrix, refuse_totals
 
@@ -29,6 +32,7 @@ def read_tables(
         if roles is None:
             roles = settle_roles(sheet, options, regression, account)
             account.inputs, account.target = list(map(roles.name, roles.inputs)), list(map(roles.name, roles.targets))
+            account.table = {"roles": dataclasses.asdict(roles), "options": dataclasses.asdict(options)}
         pairs.append(_examples(sheet, roles, options, labels, account))
         if roles.labelled and len(pairs) < len(paths):
             labels.update(pairs[-1][1].tolist())
@@ -41,9 +45,36 @@ def _examples(
     sheet: Sheet, roles: Roles, options: TableOptions, labels: Collection[str], account: Account
 ) -> tuple[Array, Array]:
     here = find_columns(sheet, roles, account)
-    inputs, targets = [here[column] for column in roles.inputs], [here[column] for column in roles.targets]
-    account.left_out += unused_columns(sheet, inputs + targets, roles, options)
+    used = [here[column] for column in roles.inputs + roles.targets]
+    account.left_out += unused_columns(sheet, used, roles, options)
+    targets = used[len(roles.inputs) :]
+    x, y = _values(sheet, roles, here, [] if roles.labelled else targets, options, account)
     if roles.labelled:
-        return read_matrix(sheet, inputs, (), options), read_labels(sheet, targets[0], options, labels, account)
-    numbers = read_matrix(sheet, inputs + targets, targets, options)
-    return numbers[:, : len(inputs)], numbers[:, -1] if len(targets) == 1 else numbers[:, len(inputs) :]
+        return x, read_labels(sheet, targets[0], options, labels, account)
+    return x, y[:, 0] if len(targets) == 1 else y
+
+
+def read_inputs(path: Path, roles: Roles, options: TableOptions, account: Account) -> tuple[Array, Array]:
+    """The `x` of a file of new rows, and their numbers in it. It has a header if the training file had."""
+    header = None if roles.named_by_comment else roles.names is not None
+    sheet = read_sheet(path, dataclasses.replace(options, header=header), account)
+    return _values(sheet, roles, find_inputs(sheet, roles), [], options, account)[0], sheet.lines
+
+
+def _values(
+    sheet: Sheet, roles: Roles, here: dict[int, int], targets: list[int], options: TableOptions, account: Account
+) -> tuple[Array, Array]:
+    """The inputs, and these columns of numbers."""
+    numeric = [place for place, column in enumerate(roles.inputs) if column not in roles.categorical]
+    numbers = read_matrix(sheet, [here[roles.inputs[place]] for place in numeric] + targets, targets, options)
+    x = numbers[:, : len(numeric)]
+    if roles.categorical:
+        x = np.empty((len(numbers), len(roles.inputs)))
+        x[:, numeric] = numbers[:, : len(numeric)]
+        for place, column in enumerate(roles.inputs):
+            if column in roles.categorical:
+                x[:, place] = read_categories(sheet, here[column], options, account.categories.setdefault(place, []))
+    for place in np.flatnonzero(np.isnan(x).any(axis=0)) if options.allows_gaps else ():
+        name = roles.name(roles.inputs[place])
+        account.gaps[name] = account.gaps.get(name, 0) + int(np.isnan(x[:, place]).sum())
+    return x, numbers[:, len(numeric) :]

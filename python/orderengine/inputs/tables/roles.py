@@ -6,10 +6,9 @@ import itertools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..account import Account, LeftOut
-from ..errors import InputError, suggestion
+from ..errors import InputError, listed, suggestion
 from .labels import holds_labels
 from .numbers import narrow
 from .options import TableOptions
@@ -28,15 +27,17 @@ class Roles:
         named_by_comment: Whether its header is a comment, and so may be mere prose.
         filled: The columns that are neither empty nor row names. A file without a header has these, in this order.
         labelled: Whether the target is one column of text labels, and not numbers.
+        categorical: The inputs that are categories.
     """
 
-    path: Path
-    names: tuple[str, ...] | None
+    path: str
+    names: list[str] | None
     named_by_comment: bool
-    filled: tuple[int, ...]
-    inputs: tuple[int, ...]
-    targets: tuple[int, ...]
+    filled: list[int]
+    inputs: list[int]
+    targets: list[int]
     labelled: bool
+    categorical: list[int]
 
     def name(self, column: int) -> str:
         return (self.names[column] if self.names else "") or f"column {column + 1}"
@@ -63,14 +64,20 @@ def settle_roles(sheet: Sheet, options: TableOptions, regression: bool, account:
             f"so the target is '{sheet.name(targets[0])}'; data.target overrides this"
         )
     labelled = len(targets) == 1 and holds_labels(sheet, targets[0], options, regression)
-    names = tuple(sheet.layout.names) if sheet.layout.names else None
-    return Roles(sheet.path, names, _named_by_comment(sheet), tuple(filled), tuple(inputs), tuple(targets), labelled)
+    if isinstance(options.categorical, bool):
+        categorical = [each for each in inputs if options.categorical and holds_labels(sheet, each, options, True)]
+    else:
+        categorical = chosen("categorical", options.categorical)
+    if strays := set(categorical) - set(inputs):
+        raise InputError(f"column {min(strays) + 1} of '{sheet.path}' is in data.categorical, but is no input")
+    names = sheet.layout.names or None
+    return Roles(str(sheet.path), names, _named_by_comment(sheet), filled, inputs, targets, labelled, categorical)
 
 
 def find_columns(sheet: Sheet, roles: Roles, account: Account) -> dict[int, int]:
     """For each input and target of the training file, the column of `sheet` that holds it."""
     wanted, names = roles.inputs + roles.targets, sheet.layout.names
-    if sheet.path == roles.path or (names is not None and tuple(names) == roles.names):
+    if str(sheet.path) == roles.path or (names is not None and names == roles.names):
         return {column: column for column in wanted}
     if names is not None and roles.names is not None:
         shared = set(map(_key, names)) & set(map(_key, roles.names))
@@ -88,6 +95,26 @@ def find_columns(sheet: Sheet, roles: Roles, account: Account) -> dict[int, int]
     if names or roles.names:
         account.notes.append(f"matched the columns of '{sheet.path}' to those of '{roles.path}' by position")
     return dict(zip(roles.filled, filled, strict=True))
+
+
+def find_inputs(sheet: Sheet, roles: Roles) -> dict[int, int]:
+    """The same for a file of new rows, which needs no target."""
+    names = sheet.layout.names
+    if names is not None and roles.names is not None:
+        if names == roles.names:
+            return {column: column for column in roles.inputs}
+        lacking = [f"'{roles.name(column)}'" for column in roles.inputs if not _matches(names, roles.names[column])]
+        if lacking[1:]:
+            raise InputError(f"'{sheet.path}' lacks the columns {listed(lacking, 20)} of '{roles.path}'")
+        return {column: _namesake(sheet, roles.names[column], roles.path) for column in roles.inputs}
+    whole = range(max(*roles.filled, *roles.inputs) + 1)
+    for layout in (list(whole), [column for column in whole if column not in roles.targets], sorted(roles.inputs)):
+        if len(layout) == len(sheet.columns):
+            return {column: layout.index(column) for column in roles.inputs}
+    raise InputError(
+        f"'{sheet.path}' has {len(sheet.columns)} columns, but needs the {len(whole)} of '{roles.path}', "
+        f"or its {len(roles.inputs)} inputs"
+    )
 
 
 def unused_columns(sheet: Sheet, used: Iterable[int], roles: Roles, options: TableOptions) -> list[LeftOut]:
@@ -126,7 +153,7 @@ def _matches(names: list[str], wanted: str) -> list[int]:
     return [column for column, name in enumerate(names) if _key(name) == _key(wanted)]
 
 
-def _namesake(sheet: Sheet, name: str, source: Path) -> int:
+def _namesake(sheet: Sheet, name: str, source: str) -> int:
     names = sheet.layout.names or []
     matches = _matches(names, name)
     if not matches:

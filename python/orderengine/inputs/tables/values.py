@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from ..._convert import Array
 from ..errors import InputError
-from .labels import missing_marks
+from .labels import GAP_CURE, missing_marks
 from .numbers import MARKS, holds, is_amount, is_number, read_numbers
 from .options import TableOptions
 from .sheet import Sheet
@@ -28,8 +29,23 @@ def refuse_totals(sheet: Sheet) -> None:
 
 def read_matrix(sheet: Sheet, columns: Sequence[int], targets: Collection[int], options: TableOptions) -> Array:
     """`(rows, columns)` numbers. One decimal mark holds for the whole file."""
+    if not options.allows_gaps:
+        return _whole_matrix(sheet, columns, targets, options)
+    gaps = {column: mask for column in columns if column not in targets and (mask := _gaps(sheet, column, options)).any()}
+    cells = [pc.if_else(gaps[place], "0", each) if place in gaps else each for place, each in enumerate(sheet.columns)]
+    matrix = _whole_matrix(replace(sheet, columns=cells), columns, targets, options, gaps)
+    for place, column in enumerate(columns):
+        matrix[gaps.get(column, slice(0)), place] = np.nan
+    return matrix
+
+
+def _whole_matrix(
+    sheet: Sheet, columns: Sequence[int], targets: Collection[int], options: TableOptions, filled: Collection[int] = ()
+) -> Array:
+    """The columns that are `filled` hold zeros for their gaps."""
+    unfilled = [column for column in columns if column not in filled]
     if options.missing_values:  # which may be numbers, such as -999
-        _refuse_gaps(sheet, columns, options)
+        _refuse_gaps(sheet, unfilled, targets, options)
     marks = (options.decimal,) if options.decimal else MARKS
     for mark in marks:
         if (matrix := _matrix(sheet, columns, mark)) is not None:
@@ -37,7 +53,7 @@ def read_matrix(sheet: Sheet, columns: Sequence[int], targets: Collection[int], 
                 _refuse_two_readings(sheet, columns, matrix)
             return matrix
     _refuse_units(sheet, columns)
-    _refuse_gaps(sheet, columns, options)
+    _refuse_gaps(sheet, unfilled, targets, options)
     faults = {mark: [~np.isfinite(read_numbers(sheet.columns[one], mark)) for one in columns] for mark in marks}
     mark = min(marks, key=lambda mark: sum(map(np.count_nonzero, faults[mark])))
     row, column = _first(faults[mark], columns)
@@ -52,7 +68,7 @@ def _cure(text: str, mark: str, is_target: bool) -> str:
     mend = "write it as a plain number" if is_amount(text) else "mend it"
     if is_target:
         return f"{mend}, since the target is numbers, or see data.target and net.loss"
-    return f"{mend}, or see data.target and data.ignore"
+    return f"{mend}, or see data.target and data.ignore; for categories, set data.categorical"
 
 
 def _matrix(sheet: Sheet, columns: Sequence[int], mark: str) -> Array | None:
@@ -77,12 +93,16 @@ def _refuse_units(sheet: Sheet, columns: Sequence[int]) -> None:
         raise InputError(f"'{sheet.path}', row {sheet.lines[0]}, from column 1 on, holds no number; if it is {cure}")
 
 
-def _refuse_gaps(sheet: Sheet, columns: Sequence[int], options: TableOptions) -> None:
-    marks = pa.array(sorted(missing_marks(options)))
-    gaps = [np.asarray(pc.is_in(pc.utf8_lower(sheet.columns[column]), marks)) for column in columns]
+def _gaps(sheet: Sheet, column: int, options: TableOptions) -> Array:
+    return np.asarray(pc.is_in(pc.utf8_lower(sheet.columns[column]), pa.array(sorted(missing_marks(options)))))
+
+
+def _refuse_gaps(sheet: Sheet, columns: Sequence[int], targets: Collection[int], options: TableOptions) -> None:
+    gaps = [_gaps(sheet, column, options) for column in columns]
     if any(map(np.any, gaps)):
-        place = sheet.place(*_first(gaps, columns))
-        raise InputError(f"{place} has no value; fill it in, remove the row, or use data.ignore")
+        row, column = _first(gaps, columns)
+        cure = "fill it in, or remove the row" if column in targets else GAP_CURE
+        raise InputError(f"{sheet.place(row, column)} has no value; {cure}")
 
 
 def _refuse_two_readings(sheet: Sheet, columns: Sequence[int], with_points: Array) -> None:
