@@ -1,6 +1,7 @@
 """What `orderengine sweep` makes of a table's columns, and what it says of them."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -176,12 +177,9 @@ def test_a_status_gives_the_classes_or_says_why_not(facts):
     save(with_targets(["oak", "ash"]))
     facts("spec.toml")
     assert facts("spec.toml", "--status")["classes"] == facts("spec.zarr", "--status")["classes"] == ["ash", "oak"]
-    for change, cause in [
-        (lambda: save(with_targets(["elm", "fir", "oak"])), "is not what it was trained on"),
-        (Path("t.csv").unlink, "No such file"),
-        (Path("spec.toml").unlink, "give its spec"),
-    ]:
-        change()
-        status = facts("spec.zarr", "--status")
-        assert (status["complete"], status["classes"]) == (True, None)
-        assert cause in status["notes"][0]
+    Path("t.csv").unlink()
+    assert facts("spec.toml", "--status")["classes"] == ["ash", "oak"]
+    shutil.rmtree(next(Path("spec.zarr").glob("problem/source_*")))  # as in a store that Python made
+    status = facts("spec.zarr", "--status")
+    assert (status["complete"], status["classes"]) == (True, None)
+    assert "running its spec adds them" in status["notes"][0]

@@ -2,7 +2,6 @@
 
 import errno
 import json
-import multiprocessing
 import os
 import random
 import shutil
@@ -18,8 +17,8 @@ import xarray as xr
 import orderengine as oe
 from orderengine.cli import main
 from orderengine.sweeps import Keep
-from orderengine.sweeps.job import Job
 from sweep_support import (
+    CLUSTER,
     DATA,
     EVERYTHING,
     assert_same_results,
@@ -31,34 +30,11 @@ from sweep_support import (
 )
 
 SHARDED = {"shard_runs": 11}  # 12 shards
-CLUSTER = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}  # any free port
 
 
 @pytest.fixture(scope="module")
 def expected():
     return small_sweep()
-
-
-@pytest.fixture(scope="module")
-def start():
-    """Starts a real process, which has its imports done already."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["orderengine.sweeps", "distributed", "pytest"])
-
-    def run(function, *arguments, **keywords):
-        process = context.Process(target=function, args=arguments, kwargs=keywords)
-        process.start()
-        return process
-
-    return run
-
-
-@pytest.fixture
-def trained(monkeypatch):
-    """The blocks that this process trains."""
-    blocks, train = [], Job.train
-    monkeypatch.setattr(Job, "train", lambda job, block, *rest: blocks.append(block) or train(job, block, *rest))
-    return blocks
 
 
 def struck_sweep(out, strike, at):
@@ -149,7 +125,7 @@ def test_only_a_lost_chunk_is_trained_again(expected, trained, tmp_path):
     trained.clear()
     same_values = oe.Dataset(DATA.x.astype(np.float32), DATA.y.astype(np.int8))
     small_sweep(out=tmp_path, data=same_values, backend="reference")
-    assert trained == [(slice(1, 2), slice(0, 1), slice(2, 3), slice(0, 11))]
+    assert [cells.T.tolist() for cells in trained] == [[[1, 0, 2, order] for order in range(11)]]
     assert files_of(tmp_path) == before
 
 
@@ -246,12 +222,6 @@ def test_an_fsspec_store(expected, trained):
         assert_same_results(small_sweep(out="memory://sweeps/one"), expected)
     assert len(trained) == 2
     assert oe.sweeps.status("memory://sweeps/one").complete
-
-
-@pytest.fixture(scope="module")
-def client():
-    with distributed.LocalCluster(n_workers=2, **CLUSTER) as cluster, distributed.Client(cluster) as connected:
-        yield connected
 
 
 def test_workers_write_the_same_files(client, expected, trained, tmp_path):

@@ -1,5 +1,7 @@
 """Whatever array-like one function takes, all take, alone or in a list, and give the bits of a NumPy array."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 import pyarrow
@@ -129,20 +131,17 @@ def exchanging(form, folder):
     return {name: array.astype(float) for name, array in arrays.items()}
 
 
+def sweep_job(*arguments, **keywords):
+    given = inspect.signature(oe.sweep).bind(*arguments, backend="cpu", threads=1, **keywords)
+    given.apply_defaults()
+    return Job.of(given.arguments)
+
+
 def sweeping(form, _):
     """The job that `sweep` and `estimate` make of their arguments, tried on its first run."""
-    problem = (
-        NET,
-        form(ORDERS),
-        0,
-        "pytorch",
-        {"optimizer": oe.Adam(form(RATES), schedule=form(SCHEDULES))},
-        2,
-        "float32",
-    )
-    keep = Keep(function=lambda run: form(X))
-    job = Job.of(DATA, None, keep, *problem, here=True, backend="cpu", threads=1)
-    result = job.train((slice(0, 2),) * 3, False)
+    keep, optimizer = Keep(function=lambda run: form(X)), oe.Adam(form(RATES), schedule=form(SCHEDULES))
+    job = sweep_job(NET, DATA, form(ORDERS), optimizer=optimizer, batch_size=2, keep=keep)
+    result = job.train(job.design.runs(np.indices((2, 2, 2)).reshape(3, -1)), False)
     return result_arrays(result) | {"output": functions.outputs(keep.function, None)["value"].astype(float)}
 
 
@@ -161,22 +160,9 @@ def counting(form):
     result = oe.train(net, DATA, orders, init=net.init(form(np.array([4, 5, 6]))), **settings)
     ensemble = oe.Ensemble(net, init=result.state, optimizer=oe.SGD())
     ensemble.clone(chosen, 1)
-    sweep = Job.of(
-        DATA,
-        None,
-        None,
-        net,
-        orders,
-        chosen,
-        "pytorch",
-        {"optimizer": oe.SGD()},
-        form(np.array([1, 2])),
-        "f4",
-        here=True,
-        backend="cpu",
-    )
+    sweep = sweep_job(net, DATA, orders, init_seeds=chosen, optimizer=oe.SGD(), batch_size=form(np.array([1, 2])))
     picked = {"orders": orders[chosen].to_array(), "state": result.state[chosen].weights, "cloned": ensemble.weights}
-    return result_arrays(result) | picked | sweep.problem.settings
+    return result_arrays(result) | picked | sweep.design.first.settings
 
 
 @pytest.mark.parametrize("name", WHOLE_NUMBERS)
