@@ -15,8 +15,7 @@ import numpy as np
 import pytest
 
 import orderengine as oe
-from orderengine.cli import main
-from orderengine.cli import pictures
+from orderengine.cli import main, pictures
 from orderengine.cli.commute import protocol as commute_protocol
 from orderengine.inputs.books import read_book
 from orderengine.inputs.characters import Excerpts

@@ -55,7 +55,10 @@ def test_named_sections_are_axes(capsys):
         oe.orders.shuffled(20, seeds=range(3)),
         init_seeds=range(3),
         init={"fresh": None, "tuned": NET.init(7)},
-        optimizer={"heavy": oe.SGD(rates, momentum=0.5), "adam": oe.Adam(rates, schedule=oe.schedules.cosine(warmup=2))},
+        optimizer={
+            "heavy": oe.SGD(rates, momentum=0.5),
+            "adam": oe.Adam(rates, schedule=oe.schedules.cosine(warmup=2)),
+        },
         example_weights=np.arange(20) / 10,
         paired=("seed", "order"),
     )

@@ -64,7 +64,10 @@ MISTAKES = [
     ("net.layers = [4, 4]", 'such as { kind = "linear"'),
     ('net = { layers = [{ kind = "liner" }] }', "did you mean 'linear'"),
     ('net = { layers = [{ kind = "linear", units = 3 }] }', "unknown key 'net.layers[0].units'"),
-    ('net = { layers = [{ kind = "linear" }, { kind = "linear" }] }', "net.layers[0] is a linear layer, which needs outputs"),
+    (
+        'net = { layers = [{ kind = "linear" }, { kind = "linear" }] }',
+        "net.layers[0] is a linear layer, which needs outputs",
+    ),
     ('net.kind = "transformer"', "needs one number as net.dim"),
     ("net.small.hiden = [2]", "unknown key 'net.small.hiden'; did you mean 'hidden'"),
     ('net.a.loss = "mse"\nnet.b = {}', "need one to be compared"),

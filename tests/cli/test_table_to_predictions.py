@@ -17,7 +17,6 @@ from orderengine.cli import main
 from orderengine.cli.spec import read_spec
 
 WINE = """init_seeds = 10
-batch_size = 8
 [data]
 path = "wine.csv"
 held_out = 0.25
@@ -29,6 +28,8 @@ hidden = [16]
 [orders]
 epochs = 30
 seeds = 5
+[optimizer]
+lr = 0.01
 """
 PREPARED = 'scale = "standard"\ncategorical = true\nmissing = "mean"\n'
 SCALERS = {
@@ -106,7 +107,7 @@ def test_only_the_training_rows_are_fitted(scale, missing):
 def test_a_held_out_share_has_no_say_either():
     table = wine().assign(ash=np.arange(178.0))
     table.to_csv("t.csv", index=False)
-    save('categorical = true\nmissing = 0\nheld_out = 0.3')
+    save("categorical = true\nmissing = 0\nheld_out = 0.3")
     held = read_spec(Path("spec.toml")).arguments["held_out"].x[:, 2].astype(int)
     save(PREPARED + "held_out = 0.3")
     before = read_spec(Path("spec.toml")).arguments["data"].x
@@ -157,7 +158,9 @@ def test_the_constant_guess_is_scikit_learns(swept, command):
 def test_what_new_rows_lack_is_named(swept, command):
     one = wine()[:1]
     one.assign(cellar="Attic", ash=np.nan).to_csv("new.csv", index=False)
-    assert "'new.csv' has 'attic' as 'cellar', which no training row has" in command("predict", "spec.zarr", "new.csv").err
+    assert (
+        "'new.csv' has 'attic' as 'cellar', which no training row has" in command("predict", "spec.zarr", "new.csv").err
+    )
     one.drop(columns=["hue", "ash"]).to_csv("new.csv", index=False)
     assert "lacks the columns 'ash', 'hue'" in command("predict", "spec.zarr", "new.csv", status=2).err
     one.rename(columns={"proline": "prolin"}).to_csv("new.csv", index=False)
@@ -202,7 +205,7 @@ def test_wild_scales_get_a_note_unless_they_are_declined():
 def test_numbers_are_predicted_with_a_spread(command):
     Path("t.csv").write_text("".join(f"{k % 3},{k / 9},{k / 9 + k % 3}\n" for k in range(30)))
     Path("new.csv").write_text("2.0,1\n")
-    save("categorical = 1", 'loss = "mse"\n[orders]\nepochs = 50')
+    save("categorical = 1", 'loss = "mse"\n[orders]\nepochs = 500')
     command("sweep", "spec.toml")
     (answer,) = json.loads(command("predict", "spec.zarr", "new.csv", "--best", "4", "--json").out)["answers"]
     assert answer["prediction"] == pytest.approx(3, abs=0.2)
@@ -215,19 +218,19 @@ def test_arrays_are_scaled_filled_and_predicted(command):
     np.save("new.npy", x[[3, 0]])
     Path("spec.toml").write_text(
         '[data]\npath = "t.npz"\nscale = true\nmissing = "mean"\n[net]\nhidden = []\nloss = "binary_cross_entropy"\n'
-        "[orders]\nepochs = 200"
+        "[orders]\nepochs = 2000"
     )
     command("sweep", "spec.toml")
     assert oe.sweeps.predict("spec.zarr", "new.npy").prediction.tolist() == ["7", "5"]
 
 
 def test_names_stay_text_in_every_output(command):
-    labels, name = ["=SUM(A1)", "<b>$x^$\x1b[2J"], "$\\frac$<i>"
+    labels, name = ["=SUM(A1)", "<b>$x^$\u202e"], "$\\frac$<i>"
     pd.DataFrame({"@in": [-1, 1] * 4, "=y": labels * 4}).to_csv("t.csv", index=False)
-    save("", f"[net.'{name}']\n[net.'=1+1']\n[orders]\nepochs = 99")
+    save("", f"[net.'{name}']\n[net.'=1+1']\n[orders]\nepochs = 999")
     shown = command("sweep", "spec.toml", "--plot", "found.svg", "--export", "runs.csv").out
     answers = command("predict", "spec.zarr", "t.csv").out
-    assert "\x1b" not in shown + answers
-    assert pd.read_csv(io.StringIO(answers)).prediction[:2].tolist() == ["'=SUM(A1)", "<b>$x^$\\x1b[2J"]
+    assert "\u202e" not in shown + answers
+    assert pd.read_csv(io.StringIO(answers)).prediction[:2].tolist() == ["'=SUM(A1)", "<b>$x^$\\u202e"]
     assert set(pd.read_csv("runs.csv").net) == {name, "'=1+1"}
     assert f"net {name}" in "".join(ElementTree.parse("found.svg").getroot().itertext())

@@ -266,7 +266,7 @@ def test_progress_rises_to_one():
     heard = []
     small_sweep(keep=None, shard_runs=33, progress=heard.append)
     assert heard == sorted(heard)
-    assert {0, 0.25, 0.5, 0.75, 1} <= set(heard)
+    assert {0, 40 / 164, 80 / 164, 122 / 164, 1} <= {round(164 * part, 9) / 164 for part in heard}  # in slots read
 
 
 def test_an_estimate_counts_what_the_sweep_writes(results):

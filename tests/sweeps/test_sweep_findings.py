@@ -28,12 +28,18 @@ def test_the_shares_and_intervals_of_a_planted_table(tmp_path):
     table = 1e6 + sum(effects) + 0.5 * rng.normal(size=(3, 8, 6))
     found = planted(tmp_path, table, shard_runs=5)
     assert [each.values for each in found.best] == [{"lr": 0.002}, {"lr": 0.003}, {"lr": 0.001}]
-    shares = {name: table.mean(rest).var() / table.var() for name, rest in (("lr", (1, 2)), ("seed", (0, 2)), ("order", (0, 1)))}
+    shares = {
+        name: table.mean(rest).var() / table.var()
+        for name, rest in (("lr", (1, 2)), ("seed", (0, 2)), ("order", (0, 1)))
+    }
     assert found.variance == pytest.approx(shares | {"together": 1 - sum(shares.values())})
 
     best = table[1]
     rest = best - best.mean(0) - best.mean(1, keepdims=True) + best.mean()
-    squares, freedoms = np.array([6 * best.mean(1).var(ddof=1), 8 * best.mean(0).var(ddof=1), -np.sum(rest**2) / 35]), [7, 5, 35]
+    squares, freedoms = (
+        np.array([6 * best.mean(1).var(ddof=1), 8 * best.mean(0).var(ddof=1), -np.sum(rest**2) / 35]),
+        [7, 5, 35],
+    )
     freedom = round(squares.sum() ** 2 / np.sum(squares**2 / freedoms))
     expected = stats.t.interval(0.95, freedom, best.mean(), np.sqrt(squares.sum() / 48))
     assert found.best[0].scores["value"].interval == pytest.approx(expected, abs=1e-6)
@@ -82,5 +88,5 @@ def test_a_python_sweep_predicts_with_its_best_runs(tmp_path):
     assert answers.prediction.tolist() == mean.argmax(axis=1).tolist()
     np.testing.assert_allclose(answers.probability, mean.max(axis=1), rtol=1e-12)
     np.testing.assert_array_equal(answers.disagreeing, (np.argmax(shares, axis=2) != mean.argmax(axis=1)).mean(axis=0))
-    with pytest.raises(ValueError, match="best is 23, but .* has 22 runs"):
+    with pytest.raises(ValueError, match=r"best is 23, but .* has 22 runs"):
         oe.sweeps.predict(tmp_path, HELD_OUT.x, best=23, data=DATA)

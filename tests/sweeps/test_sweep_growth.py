@@ -182,7 +182,11 @@ def test_any_sequence_of_growths(examples, start, client):
                 for (axis, most), added in zip({"orders": 11, "seeds": 4, "rates": 3}.items(), more, strict=True):
                     sizes[axis] = min(most, sizes[axis] + added)
                 sizes |= {"net": NETS} if nets else {}
-                options = {"out": out, "shard_runs": step["shard_runs"], "client": client if step["on_cluster"] else None}
+                options = {
+                    "out": out,
+                    "shard_runs": step["shard_runs"],
+                    "client": client if step["on_cluster"] else None,
+                }
                 if step["mishap"] == "kill":
                     start(killed_growth, out, sizes, step["at"], step["shard_runs"]).join()
                 elif step["mishap"]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +71,9 @@ def from_pairs(files: Files, pairs: list[Pair], loss: str, asked: Preparation, a
     if classes and (unseen := [f"'{classes[label]}'" for label in np.setdiff1d(held_y, y).astype(int)]):
         account.notes.append(f"only held-out examples have the label {listed(unseen)}, so no run can learn it")
     plan = preparation.fit(x, Preparation(False) if are_tokens else asked, account)
-    x, held_x = (preparation.apply(plan, each, account.categories, account.notes, "a held-out row has") for each in (x, held_x))
+    x, held_x = (
+        preparation.apply(plan, each, account.categories, account.notes, "a held-out row has") for each in (x, held_x)
+    )
     held_out = Dataset(held_x, held_y) if len(held_y) else None
     del held_x
     targets = (each[each >= 0] if are_tokens else each for each in (y, held_y if len(held_y) else y))

@@ -18,7 +18,9 @@ def constant_guess(trained: Array, scored: Array, outputs: int, loss: str) -> di
     """The `loss` and `accuracy` on the targets `scored` of the constant that suits the targets `trained` best."""
     are_labels = trained.ndim == 1 and outputs > 1
     with np.errstate(all="ignore"):
-        mean = np.bincount(trained, minlength=outputs) / len(trained) if are_labels else trained.mean(axis=0, dtype=float)
+        mean = (
+            np.bincount(trained, minlength=outputs) / len(trained) if are_labels else trained.mean(axis=0, dtype=float)
+        )
         share = np.clip(mean, _LEAST_SHARE, 1 - _LEAST_SHARE)
         answer = {"mse": mean, "cross_entropy": np.log(share)}.get(loss, np.log(share / (1 - share)))
     weights = np.append(np.zeros(outputs), answer)
@@ -28,4 +30,6 @@ def constant_guess(trained: Array, scored: Array, outputs: int, loss: str) -> di
     except ValueError:  # the sweep refuses such targets too, in its own words
         return {"loss": None, "accuracy": None}
     found = {"loss": scores.loss, "accuracy": scores.accuracy}
-    return {name: None if each is None or not math.isfinite(each[0]) else float(each[0]) for name, each in found.items()}
+    return {
+        name: None if each is None or not math.isfinite(each[0]) else float(each[0]) for name, each in found.items()
+    }

@@ -1,4 +1,4 @@
-"""What is known of examples that were read from files: all that it takes to read new rows alike, and name the answers."""
+"""What is known of examples that were read from files: enough to read new rows alike, and to name the answers."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Origin:
         told = data["account"]
         account = Account(**told | {"left_out": [LeftOut(**part) for part in told["left_out"]]})
         plan = None if data["plan"] is None else [Column(**column) for column in data["plan"]]
-        return cls(**data | {"account": account, "plan": plan})
+        return dataclasses.replace(cls(**data), account=account, plan=plan)
 
     def read_rows(self, path: Path) -> tuple[Array, Array, list[str]]:
         """The network's inputs for a file of new rows, each row's number in it, and notes."""

@@ -54,13 +54,18 @@ def fit(x: Array, asked: Preparation, account: Account) -> list[Column] | None:
         return None
     if x.dtype.kind == "f" and (faults := (np.isinf(x) if asked.missing is not None else ~np.isfinite(x))).any():
         place = int(faults.any(axis=0).argmax())
-        raise InputError(f"'{names[place]}' has the value {x[faults[:, place], place][0]}; mend it, or see data.missing")
-    if blank := [f"'{name}'" for name, is_blank in zip(names, np.isnan(x).all(axis=0), strict=True) if is_blank]:
+        raise InputError(
+            f"'{names[place]}' has the value {x[faults[:, place], place][0]}; mend it, or see data.missing"
+        )
+    if blank := [f"'{names[place]}'" for place in np.flatnonzero(np.isnan(x).all(axis=0))]:
         raise InputError(f"no training row has a value of {listed(blank)}; use data.ignore")
-    columns = {place: _categories(names[place], x[:, place], seen, asked, account) for place, seen in account.categories.items()}
+    columns = {
+        place: _categories(names[place], x[:, place], seen, asked, account)
+        for place, seen in account.categories.items()
+    }
     if numeric:
         fitted = zip(numeric, *_numbers(x[:, numeric].astype(np.float64), asked), strict=True)
-        columns |= {place: Column(names[place], *numbers) for place, *numbers in fitted}
+        columns |= {place: Column(names[place], fill, offset, scale) for place, fill, offset, scale in fitted}
     return [columns[place] for place in range(len(names))]
 
 
@@ -114,7 +119,9 @@ def _note_scales(x: Array, names: list[str], account: Account) -> None:
             )
 
 
-def apply(plan: Sequence[Column] | None, x: Array, seen: Mapping[int, list[str]], notes: list[str], whose: str) -> Array:
+def apply(
+    plan: Sequence[Column] | None, x: Array, seen: Mapping[int, list[str]], notes: list[str], whose: str
+) -> Array:
     """The network's inputs. A category that the plan lacks is all zeros, and gets a note that begins with `whose`."""
     if plan is None:
         return x

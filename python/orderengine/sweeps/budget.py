@@ -75,14 +75,12 @@ def divide(job: Job, memory: int | str | None, shard_runs: int | None, workers: 
     return Grid.divide(design.shape, most, design.axis(job.keep.mean_over), design.apart)
 
 
-def shares(job: Job, grid: Grid) -> Array:
-    """Roughly each shard's share of the work."""
+def costs(job: Job, grid: Grid) -> Array:
+    """Roughly the operations of a run in each shard."""
     design = job.design
-    costs = [float(job.operations(design.runs(cell))) for cell in design.first_cells()]
+    operations = [float(job.operations(design.runs(cell))) for cell in design.first_cells()]
     shape = [size if axis in design.apart else 1 for axis, size in enumerate(grid.counts)]
-    each = np.broadcast_to(np.reshape(costs, shape), grid.counts).ravel()
-    result: Array = each / each.sum()
-    return result
+    return np.broadcast_to(np.reshape(operations, shape), grid.counts).ravel()
 
 
 def _has_gpu() -> bool:

@@ -85,17 +85,17 @@ def run_on(
     job: Job,
     store: SweepStore,
     donors: list[Donor],
-    shares: dict[int, float],
+    costs: dict[int, float],
     report: Callable[[float], object],
 ) -> None:
     """As `run_here`. A store in memory is written here, and any other by the workers."""
     name, shared = f"orderengine-{uuid.uuid4().hex}", store.location.name is not None
-    waiting, flying = iter(sorted(shares, key=lambda shard: -shares[shard])), dict[Any, int]()  # dear ones first
+    waiting, flying = iter(sorted(costs, key=lambda shard: -costs[shard])), dict[Any, int]()  # dear ones first
     finishing = distributed.as_completed(loop=client.loop)
     client.register_plugin(_JobPlugin(job, store.location, store.grid, donors), name=name)
     try:
         counted_at, done = -_SECONDS_BETWEEN_COUNTS, 0.0
-        for _ in shares:
+        for _ in costs:
             if time.monotonic() - counted_at >= _SECONDS_BETWEEN_COUNTS:
                 most, counted_at = _TASKS_A_THREAD * count_threads(client), time.monotonic()
             for shard in itertools.islice(waiting, max(0, most - len(flying))):
@@ -106,7 +106,7 @@ def run_on(
             values, shard = future.result(), flying.pop(future)
             if not shared:
                 store.write_shard(shard, values)
-            report(done := done + shares[shard])
+            report(done := done + costs[shard])
         if not store.has_summaries:
             client.submit(_summary_task, name, key=name).result() if shared else write_summaries(job, store)
     except (CancelledError, distributed.KilledWorker, CommClosedError) as error:

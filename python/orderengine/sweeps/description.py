@@ -189,7 +189,7 @@ def fingerprint(description: dict[str, Any]) -> str:
 
 def differences(stored: dict[str, Any], given: dict[str, Any]) -> str:
     """What differs, in words; empty if nothing does."""
-    found = list(_differences(*(json.loads(as_json(each)) for each in (stored, given)), ""))
+    found = list(_differences(json.loads(as_json(stored)), json.loads(as_json(given)), ""))
     return "; ".join(found[:_SHOWN_VALUES] + [f"and {len(found) - _SHOWN_VALUES} more"] * (len(found) > _SHOWN_VALUES))
 
 

@@ -85,7 +85,9 @@ class Design:
             _check_paired_lengths(group, self.lengths)
         for name, (dims, values) in self.coordinates.items():
             if len(set(dims)) < len(dims):
-                raise ValueError(f"{name} can't be paired with optimizer, since each optimizer has its own values of it")
+                raise ValueError(
+                    f"{name} can't be paired with optimizer, since each optimizer has its own values of it"
+                )
             if dims == (name,):
                 _check_labels(values, argument_of(name))
         for variant, problem in self.problems.items():
@@ -126,12 +128,14 @@ class Design:
 
     @cached_property
     def by_optimizer(self) -> dict[str, Array]:
-        """`(optimizers, values)` of the numbers in which the optimizers differ, and NaN where one has no such number."""
+        """`(optimizers, values)` of the numbers in which the optimizers differ, and NaN where one lacks it."""
         settings = {variant.optimizer: problem.settings for variant, problem in sorted(self.problems.items())}
         tables = {}
         for name, length in self.lengths.items():
             own = [each[name] for each in settings.values() if name in each]
-            if not all(np.array_equal(own[0], other) for other in own) or (length == 1 and 0 < len(own) < len(settings)):
+            if not all(np.array_equal(own[0], other) for other in own) or (
+                length == 1 and 0 < len(own) < len(settings)
+            ):
                 rows = (settings[place].get(name, np.nan) for place in range(len(settings)))
                 tables[name] = np.stack([np.broadcast_to(row, length) for row in rows])
         return tables
@@ -163,7 +167,10 @@ class Design:
     @cached_property
     def coordinates(self) -> dict[str, Coordinate]:
         """A setting with a single value has no dimension."""
-        found, values = {}, {name: each for problem in self.problems.values() for name, each in problem.settings.items()}
+        found, values = (
+            {},
+            {name: each for problem in self.problems.values() for name, each in problem.settings.items()},
+        )
         for name, each in ((name, (values | self.names | self.by_optimizer)[name]) for name in self.lengths):
             dims = (self.axis_of["optimizer"],) if name in self.by_optimizer else ()
             if name in self.axis_of:
@@ -210,7 +217,7 @@ class Runs:
     positions: dict[str, Array]
 
     def __len__(self) -> int:
-        return self.cells.shape[1]
+        return int(self.cells.shape[1])
 
     @property
     def problem(self) -> Problem:

@@ -101,7 +101,9 @@ class Donor:
                 if is_whole and sums.is_node(start, size, len(along)):
                     yield (start, size), self._node(places, net, axis, shard, piece, done)
 
-    def _node(self, places: list[Array], net: int, axis: int, shard: int, piece: int | None, done: Array) -> sums.Moments:
+    def _node(
+        self, places: list[Array], net: int, axis: int, shard: int, piece: int | None, done: Array
+    ) -> sums.Moments:
         places = list(spliced(tuple(places), axis, np.array([shard])))
         arrays = []
         for name in PARTIAL if piece is None else TAIL:

@@ -39,7 +39,9 @@ class Embedding:
 
 def embed(old: Described, new: Described) -> Embedding:
     """Raises a `ValueError` that says what stands in the way."""
-    shared = ({name: each.description[name] for name in _SHARED} | {"paired": each.design.paired} for each in (old, new))
+    shared = (
+        {name: each.description[name] for name in _SHARED} | {"paired": each.design.paired} for each in (old, new)
+    )
     _check_same(*shared)
     refusals = []
     for choices in itertools.product(*(_candidates(name, old.design, new.design) for name in CHOICES)):

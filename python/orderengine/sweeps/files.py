@@ -85,11 +85,11 @@ class Folder:
             draft.unlink(missing_ok=True)
 
     def move(self, key: str, to: str) -> None:
-        if self.exists(key):
-            (self._root / to).parent.mkdir(parents=True, exist_ok=True)
+        while self.exists(key):  # a twin may take the file, or remove the empty folder that it goes to
             with contextlib.suppress(FileNotFoundError):
+                (self._root / to).parent.mkdir(parents=True, exist_ok=True)
                 (self._root / key).replace(self._root / to)
-            self.remove(key)
+        self.remove(key)
 
     def remove(self, key: str) -> None:
         if self.exists(key):
@@ -103,7 +103,9 @@ class Folder:
         return {path.name for path in folder.iterdir() if not is_draft(path.name)} if folder.exists() else set()
 
     def keys(self, prefix: str) -> set[str]:
-        return {path.relative_to(self._root).as_posix() for path in (self._root / prefix).rglob("*") if path.is_file()}
+        walk = os.walk(self._root / prefix)  # unlike a glob, it passes over a folder that a twin removes meanwhile
+        folders = ((Path(folder).relative_to(self._root).as_posix(), names) for folder, _, names in walk)
+        return {f"{folder}/{name}" for folder, names in folders for name in names}
 
     def reader(self) -> Store:
         return LocalStore(self._root, read_only=True)
@@ -181,7 +183,11 @@ class Remote:
 
     def reader(self) -> Store:
         whole = FsspecStore.from_url(self._url, self._options, read_only=True)
-        return FsspecStore(whole.fs, read_only=True, path=posixpath.join(whole.path, self._within)) if self._within else whole
+        return (
+            FsspecStore(whole.fs, read_only=True, path=posixpath.join(whole.path, self._within))
+            if self._within
+            else whole
+        )
 
 
 class Memory:

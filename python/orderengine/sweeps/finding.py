@@ -73,21 +73,26 @@ def findings(
     check_complete(opened)
     design, measure = opened.design(), ranking.measure_of(opened)
     every = tuple(range(len(design.axes)))
-    fixed = tuple(sorted({axis for name in design.axis_of if name not in _RANDOM and (axis := design.axis(name)) is not None}))
+    fixed = tuple(
+        sorted({axis for name in design.axis_of if name not in _RANDOM and (axis := design.axis(name)) is not None})
+    )
     random = tuple(axis for axis in every if axis not in fixed)
     runs = math.prod(design.shape[axis] for axis in random)
 
     whole = Margins.of(opened, measure, [fixed, *zip(every)], {})
     counts, means = whole.counts[fixed].ravel(), whole.means(fixed).ravel()
     ranked = np.lexsort([ranking.sign_of(measure) * means, 2 * counts < runs])
-    chosen, at_best = [], {}
+    chosen: list[Setting] = []
+    at_best: dict[str, float] = {}
     for number in ranked[counts[ranked] > 0][:best]:
         at = dict(zip(fixed, map(int, np.unravel_index(number, whole.counts[fixed].shape)), strict=True))
         names = dict.fromkeys([measure, *(name for name in opened.shard_names(0) if name in _GUESSED)])
         margins = {name: Margins.of(opened, name, zip(random), at) for name in names}
         if not chosen:
             at_best = _shares(design, margins[measure], random)
-        scores = {name: Score(float(each.means()), each.interval(random)) for name, each in margins.items() if each.count}
+        scores = {
+            name: Score(float(each.means()), each.interval(random)) for name, each in margins.items() if each.count
+        }
         guess = _constant_guess(opened, at.get(design.axis("data"), 0))  # type: ignore[arg-type]
         chosen.append(Setting(_values(design, at), runs, runs - margins[measure].count, scores, guess))
     return Findings(measure, len(counts), chosen, _shares(design, whole, every), at_best)
@@ -103,8 +108,16 @@ def _values(design: Design, at: dict[int, int]) -> dict[str, Any]:
 
 def _constant_guess(store: SweepStore, place: int) -> dict[str, float]:
     origin = sources.origin(store, place)
-    names = dict(zip(("loss", "accuracy"), _GUESSED, strict=True)) if store.description["held_out"] else {"loss": "final_loss"}
-    return {names[kind]: score for kind, score in (origin.guess if origin else {}).items() if kind in names and score is not None}
+    names = (
+        dict(zip(("loss", "accuracy"), _GUESSED, strict=True))
+        if store.description["held_out"]
+        else {"loss": "final_loss"}
+    )
+    return {
+        names[kind]: score
+        for kind, score in (origin.guess if origin else {}).items()
+        if kind in names and score is not None
+    }
 
 
 def _shares(design: Design, margins: Margins, axes: Axes) -> dict[str, float]:

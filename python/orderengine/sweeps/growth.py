@@ -32,16 +32,16 @@ def claim_and_fill(
     while True:
         files = location.open()
         moving.finish(files)
-        watch = moving.Watch.of(files, location)
+        latest = moving.latest(files)
         try:
             if not (donors := _donors(location, job) if grow else []):
                 fill(store := SweepStore.claim(location, job, grid), [])
                 moving.discard(files, name)  # what a twin went on writing after this growth was in place
-                return store
+                return store if location.name is None else SweepStore.open(location)
             fill(store := SweepStore.claim(location.growing(name), job, _keeping_sums(grid, job, donors)), donors)
             _complete(store, job, donors)
         except Exception:
-            if not watch.has_grown:
+            if not moving.is_moving(files) and moving.latest(files) == latest:
                 raise
 
 
@@ -88,7 +88,7 @@ def _check_function(donors: list[Donor], job: Job) -> None:
     for donor in donors if job.outputs else ():
         store, embedding = donor.store, donor.embedding
         for cell in store.some_finished_cells():
-            own = {axis: span.start for axis, span in zip(store.axes, cell, strict=True)}
+            own: dict[str | None, int] = {axis: span.start for axis, span in zip(store.axes, cell, strict=True)}
             pairs = zip(embedding.axes, embedding.places, strict=True)
             larger = np.array([np.argmax(places == own.get(axis, 0)) for axis, places in pairs], np.int64)
             job.check_function(larger.reshape(-1, 1), {name: store.read(name, cell) for name in job.outputs})
@@ -113,7 +113,9 @@ def _complete(grown: SweepStore, job: Job, donors: list[Donor]) -> None:
     stale = {key for key in present if not key.startswith(f"{GROWTH}/")} - grown.array_keys()
     spent = [str(each.location.growth) for each in donors[1:]]
     old.watch.check()
-    moving.begin(old.files, moving.Move(old.watch.latest, str(grown.location.growth), spent, sorted(stale), document.decode()))
+    moving.begin(
+        old.files, moving.Move(old.watch.latest, str(grown.location.growth), spent, sorted(stale), document.decode())
+    )
 
 
 def _users_documents(donor: Donor, job: Job, grid: Grid) -> dict[str, bytes]:
@@ -124,7 +126,7 @@ def _users_documents(donor: Donor, job: Job, grid: Grid) -> dict[str, bytes]:
     sizes = {dim: size for each in variables.values() for dim, size in zip(each.dims, each.shape, strict=True)}
     pairs = zip(donor.embedding.axes, donor.embedding.places, strict=True)
     moved = {axis for axis, places in pairs if not np.array_equal(places, np.arange(len(places)))}
-    documents = {}
+    documents: dict[str, bytes] = {}
     for name in sorted(store.files.top_names() - ours):
         found = _documents_under(store.files, name)
         node: dict[str, Any] = json.loads(found.get(f"{name}/{ROOT}", b"{}"))
@@ -140,5 +142,3 @@ def _users_documents(donor: Donor, job: Job, grid: Grid) -> dict[str, bytes]:
 def _documents_under(files: Files, name: str) -> dict[str, bytes]:
     keys = (key for key in files.keys(f"{name}/") if key.endswith(f"/{ROOT}"))
     return {key: document for key in keys if (document := files.get(key))}
-
-

@@ -60,7 +60,7 @@ class Variable:
         return Variable(spliced(self.dims, axis), spliced(self.shape, axis), spliced(self.chunk, axis), self.dtype)
 
     @property
-    def fill(self) -> float | int | bool | str:
+    def fill(self) -> object:
         """What an unwritten chunk reads as."""
         return {"f": math.nan, "i": UNFINISHED, "u": 0, "b": False, "U": ""}[np.dtype(self.dtype).kind]
 

@@ -21,12 +21,12 @@ class Stop(threading.Event):
 
 
 def run_here(
-    job: Job, store: SweepStore, donors: list[Donor], shares: dict[int, float], report: Callable[[float], object]
+    job: Job, store: SweepStore, donors: list[Donor], costs: dict[int, float], report: Callable[[float], object]
 ) -> None:
     """While the engine trains a shard, a thread measures and writes the one before.
 
     Args:
-        shares: The shards to make, with each one's share of the work. `report` hears the sum of what is done.
+        costs: The shards to make, with each one's cost. `report` hears the sum of what is done.
     """
     stop, done = Stop(), 0.0
 
@@ -36,16 +36,16 @@ def run_here(
     with ThreadPoolExecutor(1, "orderengine-sweep") as writer:
         writing: Future[None] = writer.submit(stop.check)
         try:
-            for number, share in shares.items():
+            for number, cost in costs.items():
                 if not store.has_shard(number):  # or a twin has made it
                     if job.place["backend"] == "triton":  # whose interpreter can't run on two threads at once
                         writing.result()
                     shard = Shard(job, store.grid, number, donors)
-                    result = shard.train(lambda part, done=done, share=share: report(done + part * share))  # type: ignore[misc]
+                    result = shard.train(lambda part, done=done, cost=cost: report(done + part * cost))  # type: ignore[misc]
                     writing.result()
                     writing = writer.submit(finish, number, shard, result)
                     del shard, result
-                done += share
+                done += cost
             writing.result()
         finally:
             stop.set()

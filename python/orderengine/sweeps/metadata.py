@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import zarr
@@ -121,12 +121,13 @@ def read_record(files: Files, location: Location) -> Record:
     return record
 
 
-def settle_root(files: Files, location: Location, job: Job, grid: Grid) -> None:
+def settle_root(files: Files, location: Location, job: Job, grid: Grid, check_unmoved: Callable[[], None]) -> None:
     """Leaves a sound root: the one that is there, a new one, or one made again from the other files."""
     # In this order: a twin's first file is the root, so whatever stood here while there was none is not a twin's.
     names, root = files.top_names(), files.get(ROOT)
     if _parsed(root) is not None:
         return
+    check_unmoved()  # a store has no root while it takes a growth in
     if root is None and not names:
         files.create(ROOT, documents(job, grid)[ROOT])
     elif names <= {ROOT} and _begins_as(root or b"", new := documents(job, grid)[ROOT]):

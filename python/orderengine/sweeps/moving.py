@@ -51,23 +51,23 @@ def finish(files: Files) -> None:
         move = Move(**json.loads(text))
     except ValueError:  # the plan's own write failed, so nothing has moved
         move = None
-    if move is not None and _latest(files) in (move.after, move.growth, *_torn(move.growth)):
+    if move is not None and ((now := latest(files)) == move.after or move.growth.startswith(now)):  # or cut short
         files.put(_LATEST, move.growth.encode())
-        for key in (_ROOT, *move.stale):  # without a root, no reader takes the mixture for a store
-            files.remove(key)
-        prefix = f"{GROWTH}/{move.growth}/"
-        for key in sorted(files.keys(prefix) - {prefix + _ROOT}):
-            if not is_draft(posixpath.basename(key)):
-                files.move(key, key.removeprefix(prefix))
-        files.put(_ROOT, move.root.encode())
+        if files.get(_ROOT) != move.root.encode():
+            _replace_files(files, move)
         for name in (move.growth, *move.spent):
             discard(files, name)
     files.remove(_MOVING)
 
 
-def _torn(name: str) -> list[str]:
-    """What a failed write may have left of it."""
-    return [name[:length] for length in range(len(name))]
+def _replace_files(files: Files, move: Move) -> None:
+    for key in (_ROOT, *move.stale):  # without a root, no reader takes the mixture for a store
+        files.remove(key)
+    prefix = f"{GROWTH}/{move.growth}/"
+    for key in sorted(files.keys(prefix) - {prefix + _ROOT}):
+        if not is_draft(posixpath.basename(key)):
+            files.move(key, key.removeprefix(prefix))
+    files.put(_ROOT, move.root.encode())
 
 
 def discard(files: Files, growth: str) -> None:
@@ -76,7 +76,11 @@ def discard(files: Files, growth: str) -> None:
         files.remove(key)
 
 
-def _latest(files: Files) -> str:
+def is_moving(files: Files) -> bool:
+    return files.exists(_MOVING)
+
+
+def latest(files: Files) -> str:
     return (files.get(_LATEST) or b"").decode()
 
 
@@ -90,17 +94,17 @@ class Watch:
 
     @classmethod
     def of(cls, files: Files, location: Location) -> Watch:
-        watch = cls(files, location, _latest(files))
-        if files.exists(_MOVING):
+        """On the store itself, if `location` is a growth within it."""
+        if location.growth is not None:
+            location = location.growing(None)
+            files = location.open()
+        watch = cls(files, location, latest(files))
+        if is_moving(files):
             raise ValueError(f"{location} is in the last step of growing; if that was stopped, run the sweep again")
         return watch
 
-    @property
-    def has_grown(self) -> bool:
-        return _latest(self.files) != self.latest
-
     def check(self) -> None:
-        if self.has_grown:
+        if latest(self.files) != self.latest:
             raise StaleError(f"{self.location} has grown since it was opened; open it again with sweeps.load")
 
 

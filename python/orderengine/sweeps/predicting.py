@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +58,8 @@ def predict(
     _, cells = ranking.extremes(opened, best if best > 1 else _FEWEST_VOTERS, at={} if axis is None else {axis: place})
     if cells.shape[1] < best:
         raise ValueError(f"best is {best}, but {opened.location} has {cells.shape[1]:,} runs that didn't diverge")
-    answers, losses = {}, set()
+    answers: dict[int, Array] = {}
+    losses = set()
     for ranks in design.together(cells):
         runs = design.runs(cells[:, ranks])
         net, watched = runs.problem.net, held_out if runs.problem.stops_early else None
@@ -69,7 +70,9 @@ def predict(
         answers |= dict(zip(ranks, link.get(net.loss, np.asarray)(outputs), strict=True))
         losses.add(net.loss)
     if len({each.shape for each in answers.values()}) > 1:
-        raise ValueError(f"the best runs of {opened.location} differ in their number of outputs, so they can't be joined")
+        raise ValueError(
+            f"the best runs of {opened.location} differ in their number of outputs, so they can't be joined"
+        )
     table = _columns(np.stack([answers[rank] for rank in sorted(answers)]), best, losses, origin)
     return pandas.DataFrame(table, pandas.Index(numbers, name="row"))
 
@@ -97,7 +100,7 @@ def _columns(answers: Array, best: int, losses: set[str], origin: Origin | None)
         ends = enumerate(suffixes if outputs > 1 else [""])
         return {kind + suffix: values[:, output] for output, suffix in ends for kind, values in found.items()}
     answers = np.concatenate([1 - answers, answers], axis=2) if is_binary else answers
-    labels = classes or (names if len(names) == answers.shape[2] else list(range(answers.shape[2])))
+    labels: Sequence[object] = classes or (names if len(names) == answers.shape[2] else range(answers.shape[2]))
     answers = answers[..., : len(labels)]  # a network may have outputs to spare
     mean = answers[:best].mean(axis=0)
     chosen = mean.argmax(axis=1)

@@ -20,7 +20,9 @@ def sign_of(measure: str) -> int:
     return -1 if measure == "held_out_accuracy" else 1
 
 
-def extremes(store: SweepStore, count: int, *, worst: bool = False, at: dict[int, int] | None = None) -> tuple[Array, Array]:
+def extremes(
+    store: SweepStore, count: int, *, worst: bool = False, at: dict[int, int] | None = None
+) -> tuple[Array, Array]:
     """The scores and `(axes, runs)` positions of the best healthy runs. The earlier cell wins a tie.
 
     Args:

@@ -4,20 +4,13 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import xarray
-from numpy.typing import ArrayLike
 
-from .._array_likes import as_array
-from .._convert import Array
-from .._data import Dataset, data_handle, matched
-from .._execution import Progress
-from .._result import Result
-from . import description, growth, metadata, sources
+from . import growth, metadata, sources
 from .grid import block_shape
 from .location import Location
 from .store import SweepStore

@@ -58,7 +58,9 @@ def retrain(
     return train_again(opened, run, data, held_out, threads=threads, progress=progress, **options)
 
 
-def examples_for(store: SweepStore, design: Design, data: Any, held_out: Dataset | None) -> tuple[int, Dataset, Dataset | None]:
+def examples_for(
+    store: SweepStore, design: Design, data: Any, held_out: Dataset | None
+) -> tuple[int, Dataset, Dataset | None]:
     """The position along `data`, and the examples: those given, or else those that the store keeps."""
     names = design.names.get("data", np.array([]))
     if data is not None and not (len(names) and np.isscalar(data)):
@@ -98,7 +100,9 @@ def _cell(design: Design, named: Mapping[str, ArrayLike]) -> Array:
     given = {dim for name in named if name in design.coordinates for dim in design.coordinates[name].dims[-1:]}
     if set(design.axes) - given or set(named) - set(design.coordinates):
         names = ", ".join(name for name in named if name != "data") or "nothing"
-        raise TypeError(f"a cell of this sweep is given by {', '.join(map(leader_of, wanted)) or 'nothing'}, got {names}")
+        raise TypeError(
+            f"a cell of this sweep is given by {', '.join(map(leader_of, wanted)) or 'nothing'}, got {names}"
+        )
     positions: dict[str, int] = {}
     for name in sorted(named, key=lambda name: (len(design.coordinates[name].dims), name not in design.axes)):
         dims, values = design.coordinates[name]

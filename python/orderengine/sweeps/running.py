@@ -66,8 +66,8 @@ def sweep(
     """Train every combination of seed, order, optimizer value and batch size. The same call resumes it.
 
     Each array in an optimizer is an axis of that name, such as `lr` or `clip_norm`. The others are `beta1` and `beta2`,
-    `lr_scale_0` for the first pattern, `schedule_warmup` and the like, and `schedule` for the rows of a matrix. A single
-    value adds no axis. `dtype`, `backend`, `precision`, `threads`, `device` and `progress` are as in `train`.
+    `lr_scale_0` for the first pattern, `schedule_warmup` and the like, and `schedule` for the rows of a matrix. A
+    single value adds no axis. `dtype`, `backend`, `precision`, `threads`, `device` and `progress` are as in `train`.
 
     Args:
         net, data, optimizer: One each, or a dictionary of them, whose keys make an axis of that name.
@@ -116,17 +116,17 @@ def sweep(
         store.check_function(job)
         if out is not None:
             sources.write(store, job)
-        every = budget.shares(job, store.grid)
-        shares = {shard: float(every[shard]) for shard in store.missing_shards()}
-        left = sum(shares.values())
+        every = budget.costs(job, store.grid)
+        costs = {shard: float(every[shard]) for shard in store.missing_shards()}
+        total, left = float(every.sum()), sum(costs.values())
 
         def report(done: float) -> None:
             if shown.listener is not None:
-                shown.listener(min(1.0, max(0.0, 1 - (left - done))))
+                shown.listener(min(1.0, max(0.0, 1 - (left - done) / total)))
 
         report(0)
-        run(job, store, donors, shares, report)
+        run(job, store, donors, costs, report)
 
     with shown:
         store = growth.claim_and_fill(location, job, grid, grow, fill)
-    return dataset(store).load() if out is None else dataset(SweepStore.open(location))
+    return dataset(store).load() if out is None else dataset(store)

@@ -49,7 +49,9 @@ def _write(store: SweepStore, path: str, origin: Origin, arrays: dict[str, tuple
     """The group's own zarr.json goes last, and makes it count."""
     made = Memory()
     windows = {name: view for name, (_, *view) in arrays.items() if view}
-    group = zarr.create_group(MemoryStore(made.buffers), attributes={"origin": origin.as_plain_data(), "windows": windows})
+    group = zarr.create_group(
+        MemoryStore(made.buffers), attributes={"origin": origin.as_plain_data(), "windows": windows}
+    )
     created = {name: _create(group, name, values) for name, (values, *_) in arrays.items()}
     is_whole = all(store.files.get(f"{path}/{key}") == made.get(key) for key in made.buffers) and all(
         len(store.files.keys(f"{path}/{name}/c/")) >= array.nchunks for name, array in created.items()
@@ -101,7 +103,9 @@ def examples(store: SweepStore, place: int) -> tuple[Dataset, Dataset | None]:
         try:
             names = (f"{argument}_{side}" for side in "xy")
             arrays = {name: zarr.open_array(store.group.store, path=f"{path}/{name}", mode="r")[...] for name in names}
-            data = unpacked(*((values, *map(tuple, attributes["windows"].get(name, ()))) for name, values in arrays.items()))
+            data = unpacked(
+                *((values, *map(tuple, attributes["windows"].get(name, ()))) for name, values in arrays.items())
+            )
         except (RuntimeError, ValueError, FileNotFoundError):
             raise damage from None
         if description.describe_data(data) != entry:

@@ -30,8 +30,7 @@ class SweepStore:
 
     def __init__(self, files: Files, location: Location) -> None:
         self.files, self.location = files, location
-        outer = location.growing(None)
-        self.watch = Watch.of(files if location == outer else outer.open(), outer)
+        self.watch = Watch.of(files, location)
         self.attributes = metadata.read_record(files, location)
         self.description: dict[str, Any] = json.loads(self.attributes["description"])
         self.group = zarr.open_group(Watched(files.reader(), self.watch), mode="r", zarr_format=3)
@@ -48,7 +47,7 @@ class SweepStore:
     def claim(cls, location: Location, job: Job, grid: Grid) -> SweepStore:
         """Creates the job's store, or opens it with the shards that it has. Every step is safe to repeat."""
         files = location.open()
-        metadata.settle_root(files, location, job, grid)
+        metadata.settle_root(files, location, job, grid, Watch.of(files, location).check)
         store = cls(files, location)
         store.check_same(job)
         if (unsound := metadata.unsound_keys(files, store.attributes)) or not store.is_created:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._convert import Array
 from . import ranking, sums
-from .grid import cells
 from .job import Job
 from .layout import PARTIAL, spliced
 from .store import SweepStore
@@ -41,8 +39,8 @@ def _write_extremes(job: Job, store: SweepStore, end: str) -> None:
     for rows in design.together(found):
         runs = design.runs(found[:, rows])
         deltas[runs.variant.net][rows] = job.train(runs, False).deltas
-    for net, rows in deltas.items():
-        store.write(store.name_for(f"{end}_deltas", net), (), rows)
+    for net, own in deltas.items():
+        store.write(store.name_for(f"{end}_deltas", net), (), own)
     labels = {name: values for name, values in design.labels(found).items() if design.coordinates[name].dims}
     for name, values in (labels | {"score": scores}).items():
         blanks = np.full(ranks - len(values), {"f": np.nan, "U": ""}.get(values.dtype.kind, -1)).astype(values.dtype)

@@ -33,7 +33,8 @@ class Margins:
     def of(cls, store: SweepStore, name: str, groups: Iterable[Axes], at: Mapping[int, int]) -> Margins:
         """Of the runs that are `at` these positions along some axes."""
         shapes = {group: [store.grid.shape[axis] for axis in group] for group in ((), *groups)}
-        margins = cls(*({group: np.zeros(shape) for group, shape in shapes.items()} for _ in range(2)))
+        counts, sums = ({group: np.zeros(shape) for group, shape in shapes.items()} for _ in range(2))
+        margins = cls(counts, sums)
         for block in store.grid.blocks_at(at):
             values = store.read(name, block)
             is_finite = np.isfinite(values) & (store.read("diverged_at", block) == -1)

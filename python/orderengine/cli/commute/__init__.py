@@ -13,9 +13,9 @@ from ..._execution import ProgressBar
 from ..._text import printable
 from ...inputs.books import Book, read_book
 from ...inputs.sample_books import sample_books
+from .. import pictures
 from ..arguments import UsageError, count_up_to, learning_rate, text_encoding
 from ..info import engine_info
-from .. import pictures
 from . import dense, llm, plot, transformer
 from .report import Report
 from .table import as_table

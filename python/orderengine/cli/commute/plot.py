@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from itertools import cycle
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +11,6 @@ import numpy as np
 from ..._text import counted, drawable, number
 from ...analysis.charts import COLOURS
 from ...analysis.intervals import CONFIDENCE, Estimate
-from ..arguments import UsageError
 from .report import Report
 
 if TYPE_CHECKING:

@@ -122,7 +122,9 @@ KEYS: dict[str, dict[str, Key]] = {
         "header": Key(_either(_of(bool), _from(0, 10**6)), "the number of the header's row, or true or false"),
         "encoding": _name("utf-8"),
         "missing_values": Key(_several(_of(str, int, float), 0), 'a list of cells, such as ["NA", -999]'),
-        "categorical": Key(_either(_of(bool), _COLUMNS.accepts), f"true for all columns of words, or {_COLUMNS.wanted}"),
+        "categorical": Key(
+            _either(_of(bool), _COLUMNS.accepts), f"true for all columns of words, or {_COLUMNS.wanted}"
+        ),
         "missing": Key(
             _either(_among(*FILLS), lambda value: _NUMBER(value) and math.isfinite(value)),
             'what fills a gap: "mean", "median", "most_frequent" or a number',

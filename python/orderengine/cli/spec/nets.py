@@ -78,7 +78,7 @@ def _transformer(section: Section, data: ReadData) -> AnyNetwork:
     for key, example in (("dim", 64), ("heads", 4), ("layers", 2)):
         if not isinstance(section.get(key), int):
             raise UsageError(f"a transformer needs one number as {section.path(key)}, such as {key} = {example}")
-    given = section.given(*_TRANSFORMER_KEYS) | {"loss": loss_of(section)}
+    given: dict[str, Any] = section.given(*_TRANSFORMER_KEYS) | {"loss": loss_of(section)}
     given |= {"norm": None} if given.get("norm") is False else {}
     given.setdefault("vocabulary", _tokens(section, data))
     if not given.get("tied"):
@@ -113,11 +113,15 @@ class _Walk:
     def _layer(self, kind: str, table: dict[str, Any], path: str, known: dict[str, Any]) -> nn.Layer:
         fields = {field.name: field for field in dataclasses.fields(LAYERS[kind])}
         if unknown := [key for key in table if key not in (*fields, "kind")]:
-            raise UsageError(f"the spec has the unknown key '{path}.{unknown[0]}'; {suggestion(unknown[0], ['kind', *fields])}")
+            raise UsageError(
+                f"the spec has the unknown key '{path}.{unknown[0]}'; {suggestion(unknown[0], ['kind', *fields])}"
+            )
         known = known | {"inputs": self.width, "width": self.width, "context": self.data.origin.width}
         known |= {"vocabulary": _tokens(self.section, self.data)} if kind == "embedding" else {"dim": self.width}
         given = {key: value for key, value in (known | table).items() if key in fields}
-        if needed := [name for name, field in fields.items() if name not in given and field.default is dataclasses.MISSING]:
+        if needed := [
+            name for name, field in fields.items() if name not in given and field.default is dataclasses.MISSING
+        ]:
             raise UsageError(f"{path} is a {kind} layer, which needs {' and '.join(needed)}")
         if kind == "residual" and isinstance(given["layers"], list):
             given["layers"] = list(self.layers(given["layers"], f"{path}.layers", self.width))

@@ -70,7 +70,7 @@ def read_spec(path: Path) -> Spec:
     }
     if "example_weights" in top:
         arguments["example_weights"] = arrays.read_array(paths_of(top, "example_weights", folder)[0])
-    saved = {name: found for name, section in net.items() if (found := nets.pretrained(section, folder))}
+    saved = {name: pair for name, section in net.items() if (pair := nets.pretrained(section, folder))}
     losses = {saved[name][0].loss if name in saved else nets.loss_of(section) for name, section in net.items()}
     if len(losses) > 1:
         raise UsageError(f"the networks have the losses {' and '.join(sorted(losses))}, but need one to be compared")
@@ -96,7 +96,9 @@ def _axis(named: dict[Any, Any]) -> Any:
 def _net(section: Section, found: dict[Any, Examples]) -> AnyNetwork:
     first, *others = (nets.network(section, each.data) for each in found.values())
     if any(other != first for other in others):
-        sizes = (f"'{name}' has {each.data.origin.width} and {each.data.origin.outputs}" for name, each in found.items())
+        sizes = (
+            f"'{name}' has {each.data.origin.width} and {each.data.origin.outputs}" for name, each in found.items()
+        )
         raise UsageError(f"one network must fit all data sets, but as inputs and outputs {', '.join(sizes)}")
     return first
 
@@ -135,7 +137,9 @@ def _optimizer(section: Section, name: str | None) -> Optimizer:
     section.allow_only(("kind", *keys), f"for {kind}")
     given = section.given(*keys)
     if isinstance(shaped := given.get("schedule"), (str, dict)):
-        given["schedule"] = _schedule(section.section("schedule", {"shape": shaped} if isinstance(shaped, str) else None))
+        given["schedule"] = _schedule(
+            section.section("schedule", {"shape": shaped} if isinstance(shaped, str) else None)
+        )
     return KINDS[kind](**given)
 
 

@@ -52,7 +52,10 @@ def _told(origin: Origin | None) -> Report:
 def _lines(origin: Origin) -> list[str]:
     account, classes = origin.account, origin.classes
     held_out = f", and {origin.held_out_rows:,} held out" if origin.held_out_rows else ""
-    lines = [f"rows      {origin.rows:,} to train on{held_out}", f"inputs    {origin.width:,}: {listed(account.inputs)}"]
+    lines = [
+        f"rows      {origin.rows:,} to train on{held_out}",
+        f"inputs    {origin.width:,}: {listed(account.inputs)}",
+    ]
     spread = [each for each in origin.plan or () if each.categories]
     lines += [f"one-hot   {each.name}: {listed(each.categories or ())}" for each in spread[:_MOST_PARTS]]
     if account.gaps:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import argparse
 import contextlib
 import dataclasses
-import datetime
 import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..._extras import require
 from ..._text import printable
@@ -45,7 +44,9 @@ def _check_flags(arguments: argparse.Namespace, is_store: bool) -> None:
     from ...sweeps.tables import check_table_path, is_export  # noqa: PLC0415
 
     if arguments.dry_run and (is_store or arguments.export or arguments.plot):
-        raise UsageError("--dry-run takes a spec, and writes nothing: neither a store nor --export or --plot goes with it")
+        raise UsageError(
+            "--dry-run takes a spec, and writes nothing: neither a store nor --export or --plot goes with it"
+        )
     if arguments.export:
         check_table_path(arguments.export)
         if arguments.export.exists() and not is_export(arguments.export):  # it may be the data

@@ -49,7 +49,9 @@ def estimate_lines(out: str, estimate: Estimate) -> list[str]:
 
 
 def name_of(setting: Setting) -> str:
-    words = (f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}" for name, value in setting.values.items())
+    words = (
+        f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}" for name, value in setting.values.items()
+    )
     return printable(", ".join(words)) or "all runs"
 
 
@@ -64,7 +66,9 @@ def findings_lines(found: Findings) -> list[str]:
         return ["best      none, since every run diverged; try a lower optimizer.lr, or data.scale"]
     names = list(dict.fromkeys(name for setting in found.best for name in setting.scores))
     rows = [["", *names, "diverged"]]
-    rows += [[name_of(each), *(_score(each.scores.get(name)) for name in names), f"{each.diverged:,}"] for each in found.best]
+    rows += [
+        [name_of(each), *(_score(each.scores.get(name)) for name in names), f"{each.diverged:,}"] for each in found.best
+    ]
     rows += [[label, *(number(guess.get(name)) for name in names), ""] for label, guess in guesses(found).items()]
     runs = found.best[0].runs
     how = f"means of {runs:,} runs, with 95% intervals over seeds and orders" if runs > 1 else "one run each"

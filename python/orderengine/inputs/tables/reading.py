@@ -74,7 +74,7 @@ def _values(
         for place, column in enumerate(roles.inputs):
             if column in roles.categorical:
                 x[:, place] = read_categories(sheet, here[column], options, account.categories.setdefault(place, []))
-    for place in np.flatnonzero(np.isnan(x).any(axis=0)) if options.allows_gaps else ():
+    for place in np.flatnonzero(np.isnan(x).any(axis=0)).tolist() if options.allows_gaps else ():
         name = roles.name(roles.inputs[place])
         account.gaps[name] = account.gaps.get(name, 0) + int(np.isnan(x[:, place]).sum())
     return x, numbers[:, len(numeric) :]

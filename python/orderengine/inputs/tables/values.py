@@ -31,7 +31,9 @@ def read_matrix(sheet: Sheet, columns: Sequence[int], targets: Collection[int], 
     """`(rows, columns)` numbers. One decimal mark holds for the whole file."""
     if not options.allows_gaps:
         return _whole_matrix(sheet, columns, targets, options)
-    gaps = {column: mask for column in columns if column not in targets and (mask := _gaps(sheet, column, options)).any()}
+    gaps = {
+        column: mask for column in columns if column not in targets and (mask := _gaps(sheet, column, options)).any()
+    }
     cells = [pc.if_else(gaps[place], "0", each) if place in gaps else each for place, each in enumerate(sheet.columns)]
     matrix = _whole_matrix(replace(sheet, columns=cells), columns, targets, options, gaps)
     for place, column in enumerate(columns):
