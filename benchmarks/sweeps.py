@@ -1,9 +1,10 @@
-"""A sweep of a million runs beside bare `train`, at ten times the runs, and on Dask workers."""
+"""A sweep of a million runs beside bare `train`, at ten times the runs, on Dask workers, and grown by a tenth."""
 
 from __future__ import annotations
 
 import multiprocessing
 import resource
+import shutil
 import statistics
 import tempfile
 import time
@@ -21,10 +22,10 @@ ORDERS = SEEDS = 1000
 _SEEDS_A_CALL = 20
 
 
-def _problem() -> tuple[oe.MLP, oe.Dataset, oe.Orders]:
+def _problem(orders: int = ORDERS) -> tuple[oe.MLP, oe.Dataset, oe.Orders]:
     x = np.random.default_rng(0).standard_normal((200, 2))
     data = oe.Dataset(x, x[:, 0] * x[:, 1] > 0)
-    return oe.MLP([2, 16, 16, 2]), data, oe.orders.shuffled(len(data), epochs=5, seeds=range(ORDERS))
+    return oe.MLP([2, 16, 16, 2]), data, oe.orders.shuffled(len(data), epochs=5, seeds=range(orders))
 
 
 def _bare(seeds: int, _: Path) -> float:
@@ -38,10 +39,10 @@ def _bare(seeds: int, _: Path) -> float:
     return time.perf_counter() - began
 
 
-def _sweep(seeds: int, out: Path, **options: Any) -> float:
+def _sweep(seeds: int, out: Path, orders: int = ORDERS, **options: Any) -> float:
     sweep = oe.sweep  # loads xarray and Zarr
     began = time.perf_counter()
-    sweep(*_problem(), init_seeds=range(seeds), optimizer=oe.SGD(lr=0.05), out=out, progress=False, **options)
+    sweep(*_problem(orders), init_seeds=range(seeds), optimizer=oe.SGD(lr=0.05), out=out, progress=False, **options)
     return time.perf_counter() - began
 
 
@@ -53,8 +54,14 @@ def _dask(seeds: int, out: Path) -> float:
         return _sweep(seeds, out, client=client)
 
 
+def _grow(seeds: int, out: Path) -> float:
+    """Along the orders, so that every shard changes. The time is scaled to as many new runs as the store had."""
+    shutil.copytree(out.with_name(out.name.replace("grow", "sweep")), out)
+    return 10 * _sweep(seeds, out, ORDERS + ORDERS // 10, grow=True)
+
+
 def _measure(way: str, seeds: int, out: Path) -> tuple[float, float]:
-    seconds = {"train": _bare, "sweep": _sweep, "dask": _dask}[way](seeds, out)  # type: ignore[operator]
+    seconds = {"train": _bare, "sweep": _sweep, "dask": _dask, "grow": _grow}[way](seeds, out)  # type: ignore[operator]
     return seeds * ORDERS / seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
@@ -65,7 +72,7 @@ def _in_new_process(way: str, seeds: int, out: Path) -> tuple[float, float]:
 
 
 def run(rounds: int, out: Path) -> None:
-    found: dict[str, list[tuple[float, float]]] = {"train": [], "sweep": [], "dask": []}
+    found: dict[str, list[tuple[float, float]]] = {"train": [], "sweep": [], "grow": [], "dask": []}
     with tempfile.TemporaryDirectory(dir=out) as name:
         folder = Path(name)
         for turn in range(rounds):
@@ -83,7 +90,7 @@ def run(rounds: int, out: Path) -> None:
             f"{speeds[way]:,.0f}",
             ", ".join(f"{speed:,.0f}" for speed, _ in figures),
             f"{speeds[way] / speeds['train']:.0%}",
-            f"{max(memory for _, memory in figures):.0f}" if way.startswith("sweep") else "",
+            f"{max(memory for _, memory in figures):.0f}" if way.startswith(("sweep", "grow")) else "",
         ]
         for way, figures in found.items()
     ]

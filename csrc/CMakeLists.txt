@@ -1,7 +1,7 @@
 # Everything behind the C API but the CUDA back end. The native tests link this too, to reach what the library hides.
 add_library(orderengine_objects OBJECT
   api/batch.cpp api/dataset.cpp api/ensemble.cpp api/execution.cpp api/gpu_memory.cpp api/influence.cpp
-  api/input_array.cpp api/library.cpp api/lowering.cpp api/net.cpp api/optimizer.cpp api/orders.cpp
+  api/input_array.cpp api/library.cpp api/lowering.cpp api/net.cpp api/norms.cpp api/optimizer.cpp api/orders.cpp
   api/query.cpp api/schedule.cpp api/self_test.cpp api/settings.cpp api/state.cpp api/state_file.cpp api/train.cpp
   core/bounds.cpp core/error.cpp core/init.cpp core/phases.cpp core/software_fma.cpp
   cpu/backend.cpp cpu/instruction_sets.cpp

@@ -1,4 +1,5 @@
 // The file that holds a state. docs/stepping.md describes its format.
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>

@@ -72,6 +72,13 @@ py::object hvp(const Net& net, const py::object& weights, const Dataset& data, c
   return out.array;
 }
 
+py::object norms(const py::object& values) {
+  const oe_array rows = view(values);
+  const Output out = allocate_numbers(OE_FLOAT64, {rows.rows}, "the norms", py::none());
+  without_gil([&] { return oe_norms(&rows, static_cast<double*>(out.data)); });
+  return out.array;
+}
+
 // Returns whether accuracy means something.
 bool check_query(const Net& net, const py::object& weights, const Dataset& data, bool needs_targets) {
   const oe_array rows = view(weights);
@@ -85,6 +92,7 @@ void bind_queries(py::module_& module) {
   module.def("check_query", check_query);
   module.def("has_accuracy", has_accuracy);
   module.def("hvp", hvp);
+  module.def("norms", norms);
   module.def("evaluate", evaluate);
   module.def("evaluate_each", evaluate_each);
   module.def("predict", predict);

@@ -4,6 +4,7 @@
 // by the weight of an example, or of a probe, is the slope of its loss along u.
 #include <memory>
 
+#include "core/error.h"
 #include "host/replay.h"
 
 namespace oe {

@@ -66,6 +66,7 @@ FUNCTION(oe_predict, oe_status(const oe_net*, const oe_array*, const oe_dataset*
 FUNCTION(oe_gradient, oe_status(const oe_net*, const oe_array*, const oe_dataset*, const oe_execution*, void*));
 FUNCTION(oe_hvp,
          oe_status(const oe_net*, const oe_array*, const oe_dataset*, const oe_array*, const oe_execution*, void*));
+FUNCTION(oe_norms, oe_status(const oe_array*, double*));
 FUNCTION(oe_ensemble_create, oe_status(const oe_ensemble_options*, const oe_execution*, oe_ensemble**));
 FUNCTION(oe_ensemble_destroy, void(oe_ensemble*));
 FUNCTION(oe_ensemble_describe, oe_status(const oe_ensemble*, oe_train_shape*, oe_report*));

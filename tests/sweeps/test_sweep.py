@@ -350,3 +350,13 @@ def test_a_store_of_format_version_1_opens(results, tmp_path):
     assert_same_bits(again.deltas[0], stored.deltas[1, 0, 2, 10].values)
     (tmp_path / "finished/c/1/0/0/0").unlink()
     assert_same_results(small_sweep(keep=Keep(**EVERYTHING), out=tmp_path), results.drop_vars(["largest", "ends"]))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("hidden", [1, 2, 7, 300])
+def test_a_norms_squares_are_folded_in_half(hidden, dtype):
+    runs = small_sweep(net=oe.MLP([3, hidden, 2]), optimizer=oe.SGD(0.01), dtype=dtype, keep=Keep(deltas=True))
+    squares = list(np.square(runs.deltas.values.T, dtype=float))
+    while half := len(squares) // 2:
+        squares = [low + high for low, high in zip(squares[:half], squares[-half:], strict=True)] + squares[half:-half]
+    assert_same_bits(runs.delta_norm.values, np.sqrt(squares[0]).T.copy())

@@ -592,6 +592,8 @@ OE_API oe_status oe_gradient(const oe_net* net, const oe_array* weights, const o
 /* The Hessian of that loss times (runs, params) vectors of the weights' type, exactly. It runs on the CPU only. */
 OE_API oe_status oe_hvp(const oe_net* net, const oe_array* weights, const oe_dataset* data, const oe_array* vectors,
                         const oe_execution* execution, void* products);
+/* The Euclidean norm of each float32 or float64 row on the host, such as a run's delta, summed in a fixed order. */
+OE_API oe_status oe_norms(const oe_array* rows, double* norms);
 
 /* ---- Ensembles: many networks that the caller steps. Stepping gives the bits of oe_train. ---- */
 

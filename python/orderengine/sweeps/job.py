@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _convert
+from .. import _convert, _native
 from .._convert import Array
 from .._data import Dataset, checked_data, matched
 from .._queries import evaluate
@@ -166,7 +166,7 @@ class Job:
     def _built_in(self, runs: Runs, result: Result, checkpoint: Callable[[], object]) -> dict[str, Array]:
         keep, problem, healthy = self.keep, runs.problem, result.diverged_at < 0
         rows = {
-            "delta_norm": np.where(healthy, sums.norms(result.deltas), np.nan),
+            "delta_norm": np.where(healthy, _native.norms(result.deltas), np.nan),
             "final_loss": np.where(healthy, _last_recorded(result.loss), np.nan),
             "diverged_at": result.diverged_at,
         }

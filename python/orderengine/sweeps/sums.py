@@ -16,23 +16,7 @@ from .._convert import Array
 from .._network import MLP
 from .._queries import predict
 
-_CACHED_VALUES = 2**16
 PROJECTED_COLUMNS = 2048
-
-
-def norms(rows: Array) -> Array:
-    """The Euclidean norm of each row. The squares are folded in half until one is left."""
-    totals = np.empty(len(rows))
-    group = max(1, _CACHED_VALUES // rows.shape[1])
-    for first in range(0, len(rows), group):
-        squares = np.array(rows[first : first + group].T, np.float64, order="C")
-        squares *= squares
-        length = len(squares)
-        while half := length // 2:
-            squares[:half] += squares[length - half : length]
-            length -= half
-        totals[first : first + group] = squares[0]
-    return np.sqrt(totals)
 
 
 def project(rows: Array, healthy: Array, size: int, seed: int, threads: int | None) -> Array:
