@@ -94,6 +94,19 @@ def _dead_units() -> dict[str, str]:
     return {f"{steps:,} Adam steps with half a layer dead, over the time with none": f"{times[0] / times[1]:.2f}"}
 
 
+def _zeros() -> dict[str, str]:
+    """Fashion-MNIST's pixels are half zeros, and MNIST's four fifths."""
+    pixels = Workload("pixels", (784, 96, 10), 1, "sgd", 16, 2000)
+    inputs, figures = make_inputs(pixels), {}
+    train = functools.partial(oe.train, pixels.net, orders=inputs.orders, init=inputs.init, optimizer=oe.SGD(0.01))
+    for share in (0.5, 0.8):
+        x = np.where(np.random.default_rng(1).random(inputs.x.shape) < share, 0, np.abs(inputs.x) / 4)
+        calls = (functools.partial(train, oe.Dataset(each, inputs.y), backend="cpu") for each in (x + 0.001, x))
+        dense, sparse = best_seconds(*calls)
+        figures[f"784-96-10 at batch 1 with {share:.0%} zeros, over its speed with none"] = f"{dense / sparse:.2f}"
+    return figures
+
+
 def _growth() -> dict[str, str]:
     figures = {}
     small = replace(DIGITS, runs=64)
@@ -123,6 +136,7 @@ def _cores(cores: int, isa: str) -> dict[str, str]:
 
 def run(out: Path) -> None:
     hardware = machine.describe()
-    figures = _around_training() | _queries() | _dead_units() | _growth() | _cores(hardware["cores"], hardware["isa"])
+    figures = _around_training() | _queries() | _dead_units() | _zeros() | _growth()
+    figures |= _cores(hardware["cores"], hardware["isa"])
     output.save_json(out / "costs.json", {"machine": hardware, "figures": figures})
     output.print_table(["What", "Measured"], list(figures.items()))

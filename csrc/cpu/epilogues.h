@@ -76,7 +76,7 @@ OE_INLINE void forward_product(int examples, int first, int columns, int depth, 
   const Rows<V> values = units.values.from_column(first);
   const auto emit = [&](const auto& finish) OE_INLINE_LAMBDA {
     if (examples == 1) return row_product(columns, depth, inputs, weights, finish);
-    product(examples, columns, depth, inputs, weights, finish);
+    if constexpr (!requires { inputs.places; }) product(examples, columns, depth, inputs, weights, finish);
   };
   if (units.activation == kReluIndex) return emit(EmitTo<V, Emit::kRelu>{values});
   emit(EmitTo<V, Emit::kSums>{values});

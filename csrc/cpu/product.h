@@ -197,6 +197,23 @@ OE_INLINE void row_product(int columns, int depth, Factor<E, true> left, Factor<
   });
 }
 
+// One row, of which only the entries at `places` are not zero.
+template <class E>
+struct ListedRow {
+  const E* data;
+  const int* places;
+};
+
+template <class E, class F, class Finish>
+__attribute__((noinline)) void row_product(int columns, int listed, ListedRow<E> left, Factor<F, false> right,
+                                           const Finish& finish) {
+  tiling::with_constant<kMostColumns>(columns, [&]<class Width>(Width) OE_INLINE_LAMBDA {
+    Tile<typename Finish::V, 1, Width::kInt> tile{};
+    for (int k = 0; k < listed; ++k) tiling::add_terms(tile, Factor<E, true>{left.data, 0}, right, left.places[k]);
+    finish(tile);
+  });
+}
+
 // finish gets sum over k < depth of left(r, k) * right(c, k), for r < rows and c < columns <= kMostColumns.
 template <class Left, class Right, class Finish>
 void product(int rows, int columns, int depth, Left left, Right right, const Finish& finish) {

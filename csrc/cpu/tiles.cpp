@@ -5,6 +5,7 @@
 #include "cpu/hidden_matrices.h"
 #include "cpu/kernels.h"
 #include "cpu/row_loss.h"
+#include "cpu/sparse_row.h"
 #include "cpu/tables.h"
 #include "cpu/tile_layout.h"
 #include "host/workspace.h"
@@ -35,7 +36,8 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
         whole_step_(shape),
         hidden_(shape, worker),
         linear_of_(program_.tensors.count, [](int) { return kAbsent; }),
-        memory_([&](auto take) { place_scratch(shape.capacity, take); }) {
+        sparse_(program_.ops.count, [](int) { return SparseRow<T>(); }),
+        memory_([&](auto take) { place_scratch(shape, take); }) {
     for (const Op& op : program_.ops) {
       if (!is_a<Linear>(op)) continue;
       linear_of_[op.weight] = op.index;
@@ -49,6 +51,7 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   void load(Slot slot, const T* const* flats) override {
     if (flats[0] == nullptr) return;
     tables_.load(slot, flats[0]);
+    for (SparseRow<T>& row : sparse_) row.forget_weights();
     for_each_panel([&](const TileLayer<T>& layer, int panel) { layer.pack(panel, flats[0], parameters_.at(slot)); });
   }
 
@@ -152,8 +155,16 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   OE_INLINE void linear_forward(const Op& op) {
     const TileLayer<T>& layer = layers_[op.index];
     const int rows = count(op.output);
+    SparseRow<T>& sparse = sparse_[op.index];
+    const bool skips_zeros = sparse.skips_forward(layer, rows);
     if (op.index + 1 < program_.ops.count && adds_in_product(program_.ops[op.index + 1])) {
       return forward_with_skip(layer, rows, program_.ops[op.index + 1]);
+    }
+    if (skips_zeros) {
+      return share(layer.panels.count, operations(1, layer.depth, layer.panels), [&](int panel, int) {
+        forward_product(1, layer.panels.start(panel), layer.panels.width(panel), sparse.count(),
+                        sparse.of(inputs_of(layer)), down(weights_of(layer, panel)), layer.out);
+      });
     }
     share(layer.panels.count, operations(rows, layer.depth, layer.panels), [&](int panel, int) {
       forward_product(rows, layer.panels.start(panel), layer.panels.width(panel), layer.depth, along(inputs_of(layer)),
@@ -174,6 +185,13 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
                        layer.in, as_rows(this->errors(op.input)));
     });
     if (!whole_step_.learns(op)) return;
+    if (SparseRow<T>& sparse = sparse_[op.index];
+        sparse.skips_update(layer, rows, errors.data, parameters_.update.rate[0])) {
+      return share(layer.panels.count, operations(1, layer.depth, layer.panels), [&](int panel, int) {
+        sparse.update(parameters_.update, inputs_of(layer).data, errors.data + layer.panels.start(panel),
+                      weights_of(layer, panel));
+      });
+    }
     share(layer.panels.count, operations(rows, layer.depth, layer.panels), [&](int panel, int) {
       gradient_product(when_, whole_step_.learns(op.weight) ? layer.depth : 1, layer.panels.width(panel), rows,
                        down(inputs_of(layer)), down(errors.from_column(layer.panels.start(panel))), parameters_,
@@ -192,7 +210,11 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   }
 
   template <class Take>
-  void place_scratch(int capacity, Take take) {
+  void place_scratch(const GroupShape& shape, Take take) {
+    for (int index = 0; index < program_.ops.count; ++index) {
+      if (!is_a<Linear>(program_.ops[index]) || !SparseRow<T>::suits(shape, layers_[index])) continue;
+      sparse_[index] = SparseRow<T>(reinterpret_cast<int*>(take(vectors_for<T>(layers_[index].depth))));
+    }
     for (const TileLayer<T>& layer : layers_) {
       if (layer.strips.count == 0) continue;
       strip_vectors_ = greater(strip_vectors_, row_stride<V>(layer.strips.width(0) * (layer.outputs + kMostAtOnce<T>)));
@@ -200,7 +222,7 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     const int64_t stride = row_stride<V>(vectors_for<T>(net_.outputs));
     loss_terms_ = {take(kLanes<T> * stride), stride};
     strips_ = take(strip_vectors_ * this->crew_size());
-    row_weights_ = scalars(take(vectors_for<T>(most_rows_of(net_, outputs(), capacity))));
+    row_weights_ = scalars(take(vectors_for<T>(most_rows_of(net_, outputs(), shape.capacity))));
   }
 
   [[nodiscard]] Units<V> units_of(int value) const {
@@ -296,6 +318,7 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   WholeStep<V, false> whole_step_;
   HiddenMatrices<T> hidden_;
   Array<int> linear_of_;  // the operation of each tensor that is in a product
+  Array<SparseRow<T>> sparse_;
   Learn when_ = Learn::kNow;
   T* row_weights_ = nullptr;
   Rows<V> loss_terms_{};

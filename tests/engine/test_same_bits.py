@@ -82,13 +82,37 @@ def tiny_numbers():
         yield random_problem(oe.MLP([3, 5, 2]), optimizer, batch_size=1, steps=200)
 
 
+def sparse_inputs():
+    """Plain SGD at batch 1 skips zeros, which must hide no weight that has overflowed."""
+    rates = oe.SGD([0.05, 1e3, 1e9, 1e12, 1e30, 1e38, 1e150])
+    for activation, loss, bias, scale in itertools.product(("relu", "tanh"), LOSSES[:2], (True, False), (1, 1e25)):
+        net = oe.MLP([70, 67, 65, 3], activation=activation, loss=loss, bias=bias)
+        problem = random_problem(net, rates, runs=7, batch_size=1, steps=12, gaps=0.1)
+        x = problem.data.x
+        kept = np.random.default_rng(0).random(x.shape) < np.resize([0.03, 0.5, 0, 0.1, 1], (len(x), 1))
+        yield problem.but(data=oe.Dataset(x * kept * scale, problem.data.y))
+    yield random_problem(oe.MLP([5, 600, 300, 2]), oe.SGD(0.05), runs=1, batch_size=2, gaps=0.4)
+
+
 @functools.cache
 def references(family, dtype):
     return [(problem, all_outputs(problem, REFERENCE, dtype)) for problem in family()]
 
 
 @pytest.mark.parametrize(
-    "family", [widths, batches, functions, update_rules, crowds, large_layers, embeddings, divergence, tiny_numbers]
+    "family",
+    [
+        widths,
+        batches,
+        functions,
+        update_rules,
+        crowds,
+        large_layers,
+        embeddings,
+        divergence,
+        tiny_numbers,
+        sparse_inputs,
+    ],
 )
 def test_target_equals_the_reference(fast_target, family):
     for dtype in fast_target.dtypes:
