@@ -40,9 +40,9 @@ def _bare(seeds: int, _: Path) -> float:
 
 
 def _sweep(seeds: int, out: Path, orders: int = ORDERS, **options: Any) -> float:
-    sweep = oe.sweep  # loads xarray and Zarr
+    oe.sweep(*_problem(2), optimizer=oe.SGD(), progress=False)  # the imports of xarray and Zarr, which some do late
     began = time.perf_counter()
-    sweep(*_problem(orders), init_seeds=range(seeds), optimizer=oe.SGD(lr=0.05), out=out, progress=False, **options)
+    oe.sweep(*_problem(orders), init_seeds=range(seeds), optimizer=oe.SGD(lr=0.05), out=out, progress=False, **options)
     return time.perf_counter() - began
 
 
