@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._text import counted
+from .errors import listed
+
 
 @dataclass(frozen=True)
 class LeftOut:
@@ -38,6 +41,10 @@ class Account:
     gaps: dict[str, int] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)
     table: dict[str, Any] | None = None
+
+    @property
+    def gaps_in_words(self) -> str:
+        return f"{counted(sum(self.gaps.values()), 'gap')}, in {listed(list(self.gaps))}"
 
     def note_encoding(self, file: object, encoding: str | None) -> None:
         self.notes.append(f"guessed that '{file}' is {encoding}; data.encoding overrides this")

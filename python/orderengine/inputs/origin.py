@@ -65,6 +65,8 @@ class Origin:
             rows = np.arange(1, len(x) + 1)
             if x.shape[1] != (width := len(plan) or self.width):
                 raise InputError(f"'{path}' has {x.shape[1]:,} inputs a row, but the sweep was trained on {width:,}")
+        if account.gaps:
+            account.notes.append(f"filled {account.gaps_in_words} of '{path}'")
         return preparation.apply(self.plan, x, account.categories, account.notes, f"'{path}' has"), rows, account.notes
 
 

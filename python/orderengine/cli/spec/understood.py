@@ -59,7 +59,7 @@ def _lines(origin: Origin) -> list[str]:
     spread = [each for each in origin.plan or () if each.categories]
     lines += [f"one-hot   {each.name}: {listed(each.categories or ())}" for each in spread[:_MOST_PARTS]]
     if account.gaps:
-        lines.append(f"filled    {counted(sum(account.gaps.values()), 'gap')}, in {listed(list(account.gaps))}")
+        lines.append(f"filled    {account.gaps_in_words}")
     lines.append(f"target    {listed(account.target)}")
     if origin.vocabulary is not None:
         lines.append(f"classes   {counted(origin.vocabulary - 1, 'character')}, and one for all others")

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ..._convert import Array
 from ..account import Account
+from ..errors import InputError
 from .categories import read_categories
 from .labels import read_labels
 from .options import TableOptions
@@ -74,6 +75,8 @@ def _values(
         for place, column in enumerate(roles.inputs):
             if column in roles.categorical:
                 x[:, place] = read_categories(sheet, here[column], options, account.categories.setdefault(place, []))
+    if options.allows_gaps and x.shape[1] > 1 and len(blank := sheet.lines[np.isnan(x).all(axis=1)]):
+        raise InputError(f"'{sheet.path}', row {blank[0]}, has no value in any input; remove it, or begin it with #")
     for place in np.flatnonzero(np.isnan(x).any(axis=0)).tolist() if options.allows_gaps else ():
         name = roles.name(roles.inputs[place])
         account.gaps[name] = account.gaps.get(name, 0) + int(np.isnan(x[:, place]).sum())
