@@ -161,7 +161,7 @@ def test_what_new_rows_lack_is_named(swept, command):
     assert (
         "'new.csv' has 'attic' as 'cellar', which no training row has" in command("predict", "spec.zarr", "new.csv").err
     )
-    assert "filled 1 gap, in ash of 'new.csv'" in command("predict", "spec.zarr", "new.csv").err
+    assert "filled 2 gaps, in ash, od280" in command("predict", "spec.zarr", "new.csv").err
     one.map(lambda _: "-").to_csv("new.csv", index=False)
     assert "row 2, has no value in any input" in command("predict", "spec.zarr", "new.csv", status=2).err
     one.drop(columns=["hue", "ash"]).to_csv("new.csv", index=False)
