@@ -89,7 +89,9 @@ def run(rounds: int, out: Path) -> None:
             way,
             f"{speeds[way]:,.0f}",
             ", ".join(f"{speed:,.0f}" for speed, _ in figures),
-            f"{speeds[way] / speeds['train']:.0%}",
+            ", ".join(f"{own[0] / bare[0]:.0%}" for own, bare in zip(figures, found["train"], strict=True))
+            if len(figures) == rounds
+            else "",
             f"{max(memory for _, memory in figures):.0f}" if way.startswith(("sweep", "grow")) else "",
         ]
         for way, figures in found.items()
