@@ -237,3 +237,34 @@ def test_names_stay_text_in_every_output(command):
     assert pd.read_csv(io.StringIO(answers)).prediction[:2].tolist() == ["'=SUM(A1)", "<b>$x^$\\u202e"]
     assert set(pd.read_csv("runs.csv").net) == {name, "'=1+1"}
     assert f"net {name}" in "".join(ElementTree.parse("found.svg").getroot().itertext())
+
+
+def test_a_frame_or_an_array_is_prepared_as_a_file_is(swept):
+    rows = wine()[1::2]
+    with pytest.warns(UserWarning, match="filled"):
+        answers = [oe.sweeps.predict("spec.zarr", each) for each in ("held.csv", rows.iloc[:, ::-1], rows.to_numpy())]
+    assert answers[0].to_numpy().tolist() == answers[1].to_numpy().tolist() == answers[2].to_numpy().tolist()
+
+
+def test_a_thousand_is_another_category_than_one():
+    Path("t.csv").write_text('c,y\n1,a\n"1,000",b\n1.0,a\n')
+    save('categorical = "c"')
+    assert read_spec(Path("spec.toml")).arguments["data"].x.tolist() == [[1, 0], [0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("table", "data", "new"),
+    [
+        ("Survey,2024,v1\nx,x,x\na,b,y\n0,1,-1\n9,1,1\n", "header = 3", "Survey,2024,v1\nx,x,x\na,b,y\n0,1,-1\n"),
+        ("Survey,2024,v1\nx,x,x\na,b,y\n0,1,-1\n9,1,1\n", "header = 3", "b,a\n1,0\n"),
+        ("a;b;y\n700,5;1;-1\n900,25;1;1\n", "", "a;b\n700,125;1\n"),
+        ("a;y\n700,5;-1\n900,25;1\n", "", "a\n700,5\n"),
+        ("c,y\nDark red,-1\nLight blue,1\n", "categorical = true", "c\nDark red\n"),
+    ],
+)
+def test_a_few_new_rows_are_read_as_the_training_file_was(table, data, new, command):
+    Path("t.csv").write_text(table)
+    Path("new.csv").write_text(new)
+    save(f"{data}\nscale = true", "[orders]\nepochs = 200\n[optimizer]\nlr = 0.1")
+    command("sweep", "spec.toml")
+    assert pd.read_csv(io.StringIO(command("predict", "spec.zarr", "new.csv").out)).prediction.tolist() == [-1]

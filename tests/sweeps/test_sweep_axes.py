@@ -150,3 +150,11 @@ def test_progress_follows_the_cost():
 def test_mistakes_are_named(changes, message):
     with pytest.raises((ValueError, TypeError), match=message):
         oe.sweep(**{"net": NET, "data": DATA, "orders": ORDERS, "optimizer": oe.SGD(0.01)} | changes)
+
+
+def test_one_data_set_under_two_names_needs_its_name(tmp_path):
+    orders = {"short": ORDERS[0], "long": oe.orders.shuffled(20, epochs=5, seeds=0)}
+    runs = oe.sweep(NET, dict.fromkeys(orders, DATA), orders, optimizer=oe.SGD(0.01), out=tmp_path)
+    with pytest.raises(ValueError, match=r"each of \['short', 'long'\]"):
+        retrain(tmp_path, DATA)
+    assert retrain(tmp_path, {"long": DATA}).loss[0, -1] == runs.final_loss.sel(data="long")

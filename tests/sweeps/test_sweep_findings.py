@@ -90,3 +90,25 @@ def test_a_python_sweep_predicts_with_its_best_runs(tmp_path):
     np.testing.assert_array_equal(answers.disagreeing, (np.argmax(shares, axis=2) != mean.argmax(axis=1)).mean(axis=0))
     with pytest.raises(ValueError, match=r"best is 23, but .* has 22 runs"):
         oe.sweeps.predict(tmp_path, HELD_OUT.x, best=23, data=DATA)
+
+
+def test_runs_that_an_axis_only_repeats_count_once(tmp_path):
+    rules = {"sgd": oe.SGD(0.02), "adam": oe.Adam(1e-5, betas=([0.5, 0.6, 0.7], 0.999))}
+    runs = oe.sweep(NET, DATA, ORDERS[0], optimizer=rules, keep=Keep(extremes=4), out=tmp_path)
+    found, expected = findings(tmp_path), ["adam", "adam", "adam", "sgd"]
+    assert found.settings == 4
+    assert sorted(each.values["optimizer"] for each in found.best) == sorted(runs.best_optimizer.values) == expected
+
+
+def test_different_losses_are_not_compared_in_silence(tmp_path):
+    oe.sweep({"a": NET, "b": oe.MLP([3, 2], loss="mse")}, DATA, ORDERS[:2], optimizer=oe.SGD(0.01), out=tmp_path)
+    with pytest.warns(UserWarning, match="different losses"):
+        findings(tmp_path)
+    with pytest.raises(ValueError, match="cross_entropy and mse"):
+        oe.sweeps.predict(tmp_path, DATA, data=DATA)
+
+
+def test_an_interval_stays_within_its_variables_range(tmp_path):
+    seeds = np.unique(oe.evaluate(NET, NET.init(range(20)), HELD_OUT).accuracy, return_index=True)[1][[0, -1]]
+    oe.sweep(NET, DATA, ORDERS[0], init_seeds=seeds, optimizer=oe.SGD(0), held_out=HELD_OUT, out=tmp_path)
+    assert findings(tmp_path).best[0].scores["held_out_accuracy"].interval == (0, 1)

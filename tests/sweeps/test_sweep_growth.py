@@ -37,6 +37,7 @@ from sweep_support import (
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 
 MEANS = Keep(mean_over="order", extremes=2)
+LEFT_OUT = [oe.orders.leave_out(20, lists) for lists in ([[1], [3]], [[1], [5, 6], [3]])]
 SEEDS, RATES = [5, 2, 9, 4], [0.05, 0.3, 0.01]
 
 
@@ -63,10 +64,24 @@ def assert_grown(out, grown, **options):
         (sized(), sized(optimizer={"adam": oe.Adam(0.01), "sgd": oe.SGD(0.05)}, batch_size=[2, 1])),
         (sized(), sized(data={"other": DATA[::-1], "same": DATA}, label_smoothing=[0.1, 0])),
         (sized(seeds=3, paired=["seed", "order"]), sized(4, seeds=4, paired=["seed", "order"])),
+        (sized(keep=None), sized(keep=None) | {"orders": ORDERS[[7, 2, 0, 2, 1]]}),
+        (sized(keep=None) | {"orders": LEFT_OUT[0]}, sized(keep=None) | {"orders": LEFT_OUT[1]}),
         (sized(1, seeds=1, keep=None), sized(2, seeds=1, keep=None)),
         (sized(keep=arguments()["keep"]), sized(6, 3, 2, keep=arguments()["keep"])),
     ],
-    ids=["orders", "new axes", "reordered", "net", "optimizer", "data", "paired", "one run", "all that is kept"],
+    ids=[
+        "orders",
+        "new axes",
+        "reordered",
+        "net",
+        "optimizer",
+        "data",
+        "paired",
+        "orders among them",
+        "longer lists",
+        "one run",
+        "all that is kept",
+    ],
 )
 def test_only_the_new_cells_are_trained(before, after, shard_runs, trained, tmp_path):
     old = oe.sweep(**before, out=tmp_path, shard_runs=shard_runs).finished.size
@@ -253,7 +268,7 @@ def original(tmp_path_factory):
         ({"init_seeds": [5, 2, 2]}, "has 2 twice"),
         ({"optimizer": oe.SGD([0.1, 0.2])}, "lr has 0.05 there"),
         ({"optimizer": oe.SGD(0.05, clip_norm=[1, 2])}, "settings.clip_norm is null there"),
-        ({"orders": ORDERS[1:6]}, "new rows must follow the stored ones"),
+        ({"orders": ORDERS[1:6]}, "every stored row must still be there"),
         ({"orders": ORDERS[:2]}, "orders has 3 rows there, but 2 here"),
         ({"net": {"a": oe.MLP([3, 2]), "b": oe.MLP([3, 5, 2])}}, "net.widths is"),
         ({"init_seeds": SEEDS[:3], "paired": ("seed", "order")}, r"paired is \[\] there"),

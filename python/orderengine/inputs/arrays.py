@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._convert import Array
+from .._convert import Array, numbers
 from .account import Account, LeftOut
 from .errors import InputError, listed, suggestion
 
@@ -56,9 +57,11 @@ def read_array(path: Path) -> Array:
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def read_inputs(path: Path, features: str) -> Array:
-    """Rows without targets: a `.npy` file, or this array of a `.npz` file."""
-    if path.suffix.lower() == ".npz":
+def read_inputs(path: Path | ArrayLike, features: str) -> Array:
+    """Rows without targets: an array, a `.npy` file, or this array of a `.npz` file."""
+    if not isinstance(path, Path):
+        x, path = numbers(path, "rows"), Path("rows")
+    elif path.suffix.lower() == ".npz":
         with path.open("rb") as file, _damage_named(path, ".npz"), np.lib.npyio.NpzFile(file) as archive:
             if features not in archive and len(archive) != 1:
                 raise InputError(f"'{path}' has no array '{features}', but {listed(archive.files)}")

@@ -16,7 +16,8 @@ from . import arrays, preparation
 from .account import Account, LeftOut
 from .errors import InputError
 from .preparation import Column
-from .tables import TableOptions, read_inputs
+from .tables import TableOptions
+from .tables.new_rows import read_frame, read_inputs
 from .tables.roles import Roles
 
 
@@ -52,22 +53,25 @@ class Origin:
         plan = None if data["plan"] is None else [Column(**column) for column in data["plan"]]
         return dataclasses.replace(cls(**data), account=account, plan=plan)
 
-    def read_rows(self, path: Path) -> tuple[Array, Array, list[str]]:
-        """The network's inputs for a file of new rows, each row's number in it, and notes."""
+    def read_rows(self, source: Path | ArrayLike) -> tuple[Array, Array, list[str]]:
+        """The network's inputs for new rows, each row's number in its file or from 1, and notes."""
         if self.vocabulary is not None:
             raise InputError("the sweep was trained on text, but only tables and arrays have rows to predict")
-        plan = self.plan or []
+        plan, name = self.plan or [], f"'{source}'" if isinstance(source, Path) else "rows"
         account = Account(categories={k: list(each.categories) for k, each in enumerate(plan) if each.categories})
-        if (table := self.account.table) is not None:
-            x, rows = read_inputs(path, Roles(**table["roles"]), TableOptions(**table["options"]), account)
-        else:
-            x = arrays.read_inputs(path, self.account.inputs[0])
-            rows = np.arange(1, len(x) + 1)
+        numbers = None
+        if (table := self.account.table) is None:
+            x = arrays.read_inputs(source, self.account.inputs[0])
             if x.shape[1] != (width := len(plan) or self.width):
-                raise InputError(f"'{path}' has {x.shape[1]:,} inputs a row, but the sweep was trained on {width:,}")
+                raise InputError(f"{name} has {x.shape[1]:,} inputs a row, but the sweep was trained on {width:,}")
+        elif isinstance(source, Path):
+            x, numbers = read_inputs(source, Roles(**table["roles"]), TableOptions(**table["options"]), account)
+        else:
+            x = read_frame(source, Roles(**table["roles"]), TableOptions(**table["options"]), account)
         if account.gaps:
-            account.notes.append(f"filled {account.gaps_in_words} of '{path}'")
-        return preparation.apply(self.plan, x, account.categories, account.notes, f"'{path}' has"), rows, account.notes
+            account.notes.append(f"filled {account.gaps_in_words} of {name}")
+        x = preparation.apply(self.plan, x, account.categories, account.notes, f"{name} has")
+        return x, np.arange(1, len(x) + 1) if numbers is None else numbers, account.notes
 
 
 class ReadData(Dataset):

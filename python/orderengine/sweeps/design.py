@@ -194,6 +194,17 @@ class Design:
         variant = Variant(*(int(positions[name][0]) if name in positions else 0 for name in CHOICES))
         return Runs(self, variant, cells, positions)
 
+    def repeats(self, cells: Array) -> Array:
+        """Which of these `(axes, runs)` cells equal an earlier one, since an axis means nothing to their problem."""
+        found = np.zeros(cells.shape[1], bool)
+        for variant, problem in self.problems.items():
+            own = (name for name in self.axis_of if name in CHOICES or len(problem.settings.get(name, ())) > 1)
+            if idle := list(set(range(len(self.axes))) - set(map(self.axis, own))):
+                places = ((self.axis(name), place) for name, place in variant._asdict().items())
+                is_own = np.all([cells[axis] == place for axis, place in places if axis is not None], axis=0)
+                found |= is_own & cells[idle].any(axis=0)
+        return found
+
     def together(self, cells: Array) -> list[list[int]]:
         """The numbers of these `(axes, runs)` cells, in groups that one call can train."""
         groups: dict[tuple[int, ...], list[int]] = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._convert import Array
+from .._order_parts import PER_RUN
+from ..orders import Orders
 from . import description
 from .design import CHOICES, Design, Variant, naming
 from .problem import ROWS, Problem, argument_of
@@ -101,12 +104,49 @@ def _settings_positions(old: Problem, new: Problem) -> Iterator[tuple[str, Array
     for name, values in new.settings.items():
         if name in ROWS and len(stored.get(name, ())) > len(values):
             raise ValueError(f"{argument_of(name)} has {len(stored[name]):,} rows there, but {len(values):,} here")
-        positions[name] = _positions(name, stored[name], values) if name in stored else np.arange(len(values))
+        if name not in stored:
+            positions[name] = np.arange(len(values))
+        elif name in ROWS:
+            positions[name] = _row_positions(_rows(old, name), _rows(new, name))
+        else:
+            positions[name] = _positions(name, stored[name], values)
     part = new.part(positions)
     if "label_smoothing" not in old.settings:
         part = replace(part, settings={name: each for name, each in part.settings.items() if name != "label_smoothing"})
-    _check_same(*(description.with_defaults(description.describe_problem(each)) for each in (old, part)))
+    _check_same(*(description.with_defaults(description.describe_problem(_unpadded(each))) for each in (old, part)))
     return ((name, each) for name, each in positions.items() if len(new.settings[name]) > 1)
+
+
+def _rows(problem: Problem, name: str) -> list[tuple[bytes, ...]]:
+    """What tells each row of a table, or each order, from the others."""
+    if name != "order":
+        return [(row.tobytes(),) for row in np.asarray(problem.init if name == "init" else problem.recipe.tables[name])]
+    columns = []
+    for part, field in itertools.product(problem.orders._parts, PER_RUN):
+        if (rows := getattr(part, field)) is not None:
+            keys = [(row[row >= 0] if field == "left_out" else row).astype(np.int64).tobytes() for row in rows]
+            columns.append(keys * (problem.orders.runs // len(keys)))
+    return list(zip(*columns, strict=True)) or [()]
+
+
+def _row_positions(stored: list[tuple[bytes, ...]], given: list[tuple[bytes, ...]]) -> Array:
+    """Rows may repeat. If one is lost, the first ones are taken, and comparing those says what differs."""
+    free = defaultdict(list)
+    for place in reversed(range(len(given))):
+        free[given[place]].append(place)
+    found = [free[row].pop() for row in stored if free[row]]
+    return np.array(found) if len(found) == len(stored) else np.arange(len(stored))
+
+
+def _unpadded(problem: Problem) -> Problem:
+    """Each run's left-out examples are padded to the longest list, which may be a new run's."""
+    parts = (
+        part
+        if part.left_out is None
+        else part._replace(left_out=part.left_out[:, : 1 + max(np.nonzero(part.left_out >= 0)[1], default=0)])
+        for part in problem.orders._parts
+    )
+    return replace(problem, orders=Orders(tuple(parts)))
 
 
 def _inverse(positions: Array, length: int) -> Array:
@@ -117,5 +157,8 @@ def _inverse(positions: Array, length: int) -> Array:
 
 def _check_same(stored: dict[str, Any], given: dict[str, Any]) -> None:
     if found := description.differences(stored, given):
-        rows = any(word in found for word in ("orders.", "schedules", "example_weights", "init is"))
-        raise ValueError(found + " (new rows must follow the stored ones)" * rows)
+        if any(word in found for word in ("orders.", "schedules", "example_weights", "init is")):
+            found += " (every stored row must still be there)"
+        elif found.startswith("records is"):
+            found += f" (no run has more records than steps, so ask for Keep(records={stored['records']}))"
+        raise ValueError(found)

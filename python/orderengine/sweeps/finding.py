@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +14,16 @@ import numpy as np
 from .. import _convert
 from . import ranking, sources
 from .design import Design
+from .grid import cells
 from .reading import check_complete, created
 from .store import SweepStore
 from .variance import Axes, Margins
 
 TOGETHER = "together"
 _GUESSED = ("held_out_loss", "held_out_accuracy")
+_RANGES = dict.fromkeys(("final_loss", "held_out_loss", "delta_norm"), (0.0, math.inf)) | {
+    "held_out_accuracy": (0.0, 1.0)
+}
 _RANDOM = ("seed", "order")
 
 
@@ -72,6 +77,8 @@ def findings(
     best, opened = _convert.integer(best, "best", 1), created(store, storage_options)
     check_complete(opened)
     design, measure = opened.design(), ranking.measure_of(opened)
+    if measure.endswith("_loss") and len({problem.net.loss for problem in design.problems.values()}) > 1:
+        warnings.warn(f"the networks have different losses, so their {measure} can't be compared", stacklevel=2)
     every = tuple(range(len(design.axes)))
     fixed = tuple(
         sorted({axis for name in design.axis_of if name not in _RANDOM and (axis := design.axis(name)) is not None})
@@ -82,20 +89,27 @@ def findings(
     whole = Margins.of(opened, measure, [fixed, *zip(every)], {})
     counts, means = whole.counts[fixed].ravel(), whole.means(fixed).ravel()
     ranked = np.lexsort([ranking.sign_of(measure) * means, 2 * counts < runs])
+    slab = tuple(slice(0, size if axis in fixed else 1) for axis, size in enumerate(design.shape))
+    is_distinct = ~design.repeats(cells(slab))
     chosen: list[Setting] = []
     at_best: dict[str, float] = {}
-    for number in ranked[counts[ranked] > 0][:best]:
+    for number in ranked[(is_distinct & (counts > 0))[ranked]][:best]:
         at = dict(zip(fixed, map(int, np.unravel_index(number, whole.counts[fixed].shape)), strict=True))
         names = dict.fromkeys([measure, *(name for name in opened.shard_names(0) if name in _GUESSED)])
         margins = {name: Margins.of(opened, name, zip(random), at) for name in names}
         if not chosen:
             at_best = _shares(design, margins[measure], random)
-        scores = {
-            name: Score(float(each.means()), each.interval(random)) for name, each in margins.items() if each.count
-        }
+        scores = {name: _score(name, each, random) for name, each in margins.items() if each.count}
         guess = _constant_guess(opened, at.get(design.axis("data"), 0))  # type: ignore[arg-type]
         chosen.append(Setting(_values(design, at), runs, runs - margins[measure].count, scores, guess))
-    return Findings(measure, len(counts), chosen, _shares(design, whole, every), at_best)
+    return Findings(measure, int(is_distinct.sum()), chosen, _shares(design, whole, every), at_best)
+
+
+def _score(name: str, margins: Margins, axes: Axes) -> Score:
+    """Its interval is cut off where the variable's range ends."""
+    low, high = _RANGES.get(name, (-math.inf, math.inf))
+    interval = margins.interval(axes)
+    return Score(float(margins.means()), interval and (max(low, interval[0]), min(high, interval[1])))
 
 
 def _values(design: Design, at: dict[int, int]) -> dict[str, Any]:

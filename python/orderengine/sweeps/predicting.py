@@ -30,7 +30,7 @@ def predict(
     rows: str | os.PathLike[str] | Dataset | ArrayLike,
     *,
     best: int = 1,
-    data: Dataset | str | float | None = None,
+    data: Dataset | str | float | Mapping[Any, Dataset] | None = None,
     held_out: Dataset | None = None,
     threads: int | None = None,
     progress: Progress = None,
@@ -39,7 +39,8 @@ def predict(
     """The answer of the best run, or the mean of the `best` few, for each row. Those runs are trained again.
 
     Args:
-        rows: A file like the one that the store's spec read, or inputs as the network takes them.
+        rows: A file, data frame or array with the columns that the store's spec read, which are prepared as those were.
+            A `Dataset`, and any rows for a store that no spec made, are inputs as the network takes them.
         data, held_out: As in `retrain`.
 
     Returns:
@@ -55,11 +56,15 @@ def predict(
     x, numbers = _inputs(rows, origin, trained_on)
 
     axis = design.axis("data")
-    _, cells = ranking.extremes(opened, best if best > 1 else _FEWEST_VOTERS, at={} if axis is None else {axis: place})
+    voters = best if best > 1 else _FEWEST_VOTERS
+    _, cells = ranking.extremes(opened, design, voters, at={} if axis is None else {axis: place})
+    if not cells.shape[1]:
+        raise ValueError(f"every run of {opened.location} diverged, so none can answer")
     if cells.shape[1] < best:
         raise ValueError(f"best is {best}, but {opened.location} has {cells.shape[1]:,} runs that didn't diverge")
+    if len(losses := {problem.net.loss for problem in design.problems.values()}) > 1:
+        raise ValueError(f"the networks have the losses {' and '.join(sorted(losses))}, whose answers can't be joined")
     answers: dict[int, Array] = {}
-    losses = set()
     for ranks in design.together(cells):
         runs = design.runs(cells[:, ranks])
         net, watched = runs.problem.net, held_out if runs.problem.stops_early else None
@@ -68,7 +73,6 @@ def predict(
         outputs = outputs[:, :, -1] if outputs.ndim == 4 else outputs
         link = {"cross_entropy": lambda logits: softmax(logits, axis=-1), "binary_cross_entropy": expit}
         answers |= dict(zip(ranks, link.get(net.loss, np.asarray)(outputs), strict=True))
-        losses.add(net.loss)
     if len({each.shape for each in answers.values()}) > 1:
         raise ValueError(
             f"the best runs of {opened.location} differ in their number of outputs, so they can't be joined"
@@ -78,12 +82,13 @@ def predict(
 
 
 def _inputs(rows: Any, origin: Origin | None, trained_on: Dataset) -> tuple[Any, Array]:
-    if not isinstance(rows, (str, os.PathLike)):
+    is_file = isinstance(rows, (str, os.PathLike))
+    if isinstance(rows, Dataset) or (origin is None and not is_file):
         data = rows if isinstance(rows, Dataset) else Dataset(rows, np.zeros(len(rows)))
         return matched(data, trained_on, "rows").x, np.arange(1, len(data) + 1)
     if origin is None:
         raise ValueError("only a store that a spec made knows how to read a file; give the rows as an array")
-    x, numbers, notes = origin.read_rows(Path(rows))
+    x, numbers, notes = origin.read_rows(Path(rows) if is_file else rows)
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return x, numbers

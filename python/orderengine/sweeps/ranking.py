@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._convert import Array
+from .design import Design
 from .grid import cells
 from .store import SweepStore
 
@@ -21,7 +22,7 @@ def sign_of(measure: str) -> int:
 
 
 def extremes(
-    store: SweepStore, count: int, *, worst: bool = False, at: dict[int, int] | None = None
+    store: SweepStore, design: Design, count: int, *, worst: bool = False, at: dict[int, int] | None = None
 ) -> tuple[Array, Array]:
     """The scores and `(axes, runs)` positions of the best healthy runs. The earlier cell wins a tie.
 
@@ -34,6 +35,7 @@ def extremes(
     for block in store.grid.blocks_at(at or {}):
         more = store.read(measure, block).ravel()
         usable = ~np.isnan(more) & (store.read("diverged_at", block).ravel() == -1)
+        usable &= ~design.repeats(cells(block))
         if len(scores) == count:
             usable &= sign * more <= sign * scores[-1]
         scores, positions = np.append(scores, more[usable]), np.hstack([positions, cells(block)[:, usable]])

@@ -23,7 +23,7 @@ from .store import SweepStore
 
 def retrain(
     store: str | os.PathLike[str],
-    data: Dataset | str | float | None = None,
+    data: Dataset | str | float | Mapping[Any, Dataset] | None = None,
     *,
     held_out: Dataset | None = None,
     record_every: int | None = None,
@@ -41,8 +41,9 @@ def retrain(
     sweep's own `held_out` and records.
 
     Args:
-        data: The data that the cell was trained on, which also tells its position along the axis `data`. A store that a
-            spec made keeps its data, held-out rows included, and needs only the name of one among several.
+        data: The data that the cell was trained on, which also tells its position along the axis `data`; or
+            `{name: data}`, if several are alike. A store that a spec made keeps its data, held-out rows included, and
+            needs only the name of one among several.
     """
     opened = created(store, storage_options)
     design = opened.design()
@@ -63,6 +64,11 @@ def examples_for(
 ) -> tuple[int, Dataset, Dataset | None]:
     """The position along `data`, and the examples: those given, or else those that the store keeps."""
     names = design.names.get("data", np.array([]))
+    if isinstance(data, Mapping) and len(data) == 1:
+        ((name, given),) = data.items()
+        return _place_of(store, design, checked_data(given), _position("data", names, name)), given, held_out
+    if isinstance(data, str) and not len(names):
+        raise ValueError(f"data is {data!r}, but {store.location} has one data set, which has no name; leave it out")
     if data is not None and not (len(names) and np.isscalar(data)):
         return _place_of(store, design, checked_data(data)), data, held_out
     if data is None and len(names) > 1:
@@ -84,14 +90,17 @@ def train_again(store: SweepStore, runs: Runs, data: Dataset, held_out: Dataset 
     return runs.train(data, held_out=held_out, **place, **options)
 
 
-def _place_of(store: SweepStore, design: Design, data: Dataset) -> int:
-    given = description.describe_data(data) or {}
-    stored = (description.data_entry(store.description, "data", k) or {} for k in range(design.lengths.get("data", 1)))
-    found = [description.differences(each, given) for each in stored]
-    if "" not in found:
-        why = f"it is none of {design.names['data'].tolist()}" if found[1:] else found[0]
+def _place_of(store: SweepStore, design: Design, data: Dataset, named: int | None = None) -> int:
+    given, places = description.describe_data(data) or {}, range(design.lengths.get("data", 1))
+    stored = {k: description.data_entry(store.description, "data", k) or {} for k in places if named in (None, k)}
+    found = {place: description.differences(each, given) for place, each in stored.items()}
+    if not (same := [place for place in found if not found[place]]):
+        why = f"it is none of {design.names['data'].tolist()}" if len(found) > 1 else max(found.values())
         raise ValueError(f"data is not what {store.location} was trained on: {why}")
-    return found.index("")
+    if len(same) > 1:
+        names = design.names["data"][same].tolist()
+        raise ValueError(f"data is that of each of {names}; say which, as in data={{{names[0]!r}: data}}")
+    return same[0]
 
 
 def _cell(design: Design, named: Mapping[str, ArrayLike]) -> Array:

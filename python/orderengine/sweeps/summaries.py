@@ -33,7 +33,7 @@ def _write_moments(store: SweepStore, axis: int) -> None:
 def _write_extremes(job: Job, store: SweepStore, end: str) -> None:
     """Trains the chosen runs again, which gives the same bits and spares every shard from keeping candidates."""
     design, ranks = job.design, store.array(f"{end}_score").shape[0]
-    scores, found = ranking.extremes(store, ranks, worst=end == "worst")
+    scores, found = ranking.extremes(store, design, ranks, worst=end == "worst")
     sizes = {variant.net: problem.net.n_params for variant, problem in design.problems.items()}
     deltas = {net: np.full((ranks, size), np.nan, design.first.dtype) for net, size in sizes.items()}
     for rows in design.together(found):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from .problem import AXES
 from .reading import load
 
 _WRITERS = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
+_SIGNED = re.compile(r"[+-](\d+(\.\d+)?)?")  # a plain number, or a sign alone, is no formula
 _ROWS_AT_ONCE = 2**18
 _ONE_A_RUN = (FINISHED, "diverged_at", "delta_norm", "final_loss", "held_out_loss", "held_out_accuracy")
 _WITHIN_A_RUN = ("parameter", "component", "record", "place", *(dims[0] for dims in DIMS.values()))
@@ -113,7 +115,7 @@ def without_formulas(table: pyarrow.Table, shown: Callable[[str], str] = str) ->
 
     def harmless(text: str | None) -> str | None:
         is_formula = text and (text[0] in "\t\r" or text.lstrip().startswith(tuple("=+-@")))
-        return text and shown(f"'{text}" if is_formula else text)
+        return text and shown(f"'{text}" if is_formula and not _SIGNED.fullmatch(text or "") else text)
 
     columns = [
         pyarrow.array(map(harmless, column.to_pylist()), column.type) if "string" in str(column.type) else column

@@ -39,8 +39,11 @@ def read_toml(path: Path) -> dict[str, Any]:
 class Section:
     """Its keys are known, and their values of the kind that `KEYS` asks for."""
 
-    def __init__(self, values: Mapping[str, Any], name: str = "", kind: str | None = None) -> None:
-        """`kind` is its name in `KEYS`, if that is another."""
+    def __init__(
+        self, values: Mapping[str, Any], name: str = "", kind: str | None = None, inherited: Collection[str] = ()
+    ) -> None:
+        """`kind` is its name in `KEYS`, if that is another. The keys `inherited` stand in the section of that name."""
+        self._inherited = inherited
         self._values, self.name, self._kind = values, name, name if kind is None else kind
         keys = KEYS[self._kind]
         for key, value in values.items():
@@ -55,7 +58,7 @@ class Section:
         return key in self._values
 
     def path(self, key: str) -> str:
-        return f"{self.name}.{key}" if self.name else key
+        return f"{self._kind if key in self._inherited else self.name}.{key}".lstrip(".")
 
     def section(self, name: str, values: Mapping[str, Any] | None = None) -> Section:
         kind = f"{self._kind}.{name}".lstrip(".")
@@ -67,7 +70,9 @@ class Section:
         named = {key: each for key, each in values.items() if isinstance(each, dict) and key not in KEYS[name]}
         shared = {key: each for key, each in values.items() if key not in named}
         alone = Section(shared, name)
-        return {key: Section(shared | own, f"{name}.{key}", name) for key, own in named.items()} or {None: alone}
+        return {
+            key: Section(shared | own, f"{name}.{key}", name, shared.keys() - own) for key, own in named.items()
+        } or {None: alone}
 
     def get(self, key: str, default: Any = None) -> Any:
         return self._values.get(key, default)
@@ -90,7 +95,8 @@ class Section:
     def allow_only(self, keys: Collection[str], context: str) -> None:
         for key in self._values:
             if key not in keys:
-                raise UsageError(f"{self.path(key)} has no meaning {context}; remove it")
+                cure = f"[{self.name}] takes it too, so move it" if key in self._inherited else "remove it"
+                raise UsageError(f"{self.path(key)} has no meaning {context}; {cure}")
 
 
 def _shown(value: object) -> str:

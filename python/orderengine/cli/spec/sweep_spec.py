@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -132,7 +133,15 @@ def _seeds(section: Section, key: str) -> Sequence[int]:
 
 
 def _optimizer(section: Section, name: str | None) -> Optimizer:
-    kind = section.choice("kind", KINDS, name if name and name.casefold() in KINDS else "sgd")
+    own = (name or "").casefold()
+    kind = section.choice("kind", KINDS, own if own in KINDS else "sgd")
+    if own in KINDS and kind != own:
+        raise UsageError(
+            f"{section.path('kind')} is '{kind}', which [{section.name}] would take; rename that, or remove this"
+        )
+    near = [each for each in KINDS if each in own] + difflib.get_close_matches(own, KINDS, cutoff=0.75)
+    if "kind" not in section and near and kind not in near:
+        raise UsageError(f'[{section.name}] names no optimizer, so it needs a kind, such as kind = "{near[0]}"')
     keys = KINDS[kind]._arguments()
     section.allow_only(("kind", *keys), f"for {kind}")
     given = section.given(*keys)
@@ -161,6 +170,11 @@ def _orders(section: Section, sizes: list[int]) -> orders.Orders:
         keywords["seeds"] = _seeds(section, "seeds")
     if "order_seeds" in section:
         keywords["order_seeds"] = _seeds(section, "order_seeds")
+    each_run = {key: keywords.get(key) for key in ("seeds", "keep", "examples", "order_seeds")}
+    counts = {key: len(each) for key, each in each_run.items() if isinstance(each, Sequence) and len(each) > 1}
+    if len(set((counts := counts | section.given("k")).values())) > 1:
+        listed = " and ".join(f"{section.path(key)} {count}" for key, count in counts.items())
+        raise UsageError(f"these give the number of orders, and must agree: {listed}")
     rows = keywords.get("sequence")
     if "seeds" in keywords and isinstance(rows, list) and all(isinstance(row, list) for row in rows):
         seeds = keywords["seeds"]  # every sequence with every seed

@@ -96,7 +96,7 @@ def _outcome(arguments: argparse.Namespace, out: str) -> tuple[dict[str, Any], l
     status = sweeps.status(out)
     lines, found = report.status_lines(out, status), sweeps.findings(out) if status.complete else None
     if found is not None:
-        lines += report.findings_lines(found)
+        lines += report.findings_lines(found, status.diverged_runs > 0)
     if arguments.plot:
         if found is None:
             raise UsageError(f"'{out}' is unfinished, so there is nothing to plot yet; run its spec again")

@@ -61,7 +61,7 @@ def guesses(found: Findings) -> dict[str, dict[str, float]]:
     return {printable(f"a constant guess{data}"): each.constant_guess for data, each in whose if each.constant_guess}
 
 
-def findings_lines(found: Findings) -> list[str]:
+def findings_lines(found: Findings, any_diverged: bool) -> list[str]:
     if not found.best:
         return ["best      none, since every run diverged; try a lower optimizer.lr, or data.scale"]
     names = list(dict.fromkeys(name for setting in found.best for name in setting.scores))
@@ -75,7 +75,9 @@ def findings_lines(found: Findings) -> list[str]:
     lines = [f"best      {len(found.best)} of {counted(found.settings, 'setting')}: {how}"]
     lines += [_INDENT + line for line in columns(rows)]
     if found.variance:
-        lines.append(f"variance  of {found.measure}: {_shares(found.variance)}")
+        lines.append(
+            f"variance  of {found.measure}{' where it stayed finite' * any_diverged}: {_shares(found.variance)}"
+        )
     if found.settings > 1 and len(found.variance_at_best) > 1:
         lines.append(f"{_INDENT}at the best setting: {_shares(found.variance_at_best)}")
     return lines

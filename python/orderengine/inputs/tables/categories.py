@@ -12,7 +12,7 @@ from .labels import GAP_CURE, as_label, distinct, marks_that_are_labels, missing
 from .options import TableOptions
 from .sheet import Sheet
 
-_WHOLE = re.compile(r"(-?\d+)[.,]0+")  # pandas writes 1 as 1.0 in a column with gaps
+_WHOLE = re.compile(r"(-?\d+)[.,]00?")  # pandas writes 1 as 1.0 in a column with gaps; 1,000 may be a thousand
 
 
 def read_categories(sheet: Sheet, column: int, options: TableOptions, seen: list[str]) -> Array:

@@ -15,7 +15,7 @@ from ..errors import InputError
 from .categories import read_categories
 from .labels import read_labels
 from .options import TableOptions
-from .roles import Roles, find_columns, find_inputs, settle_roles, unused_columns
+from .roles import Roles, find_columns, settle_roles, unused_columns
 from .sheet import Sheet, read_sheet
 from .values import read_matrix, refuse_totals
 
@@ -49,20 +49,13 @@ def _examples(
     used = [here[column] for column in roles.inputs + roles.targets]
     account.left_out += unused_columns(sheet, used, roles, options)
     targets = used[len(roles.inputs) :]
-    x, y = _values(sheet, roles, here, [] if roles.labelled else targets, options, account)
+    x, y = read_values(sheet, roles, here, [] if roles.labelled else targets, options, account)
     if roles.labelled:
         return x, read_labels(sheet, targets[0], options, labels, account)
     return x, y[:, 0] if len(targets) == 1 else y
 
 
-def read_inputs(path: Path, roles: Roles, options: TableOptions, account: Account) -> tuple[Array, Array]:
-    """The `x` of a file of new rows, and their numbers in it. It has a header if the training file had."""
-    header = None if roles.named_by_comment else roles.names is not None
-    sheet = read_sheet(path, dataclasses.replace(options, header=header), account)
-    return _values(sheet, roles, find_inputs(sheet, roles), [], options, account)[0], sheet.lines
-
-
-def _values(
+def read_values(
     sheet: Sheet, roles: Roles, here: dict[int, int], targets: list[int], options: TableOptions, account: Account
 ) -> tuple[Array, Array]:
     """The inputs, and these columns of numbers."""

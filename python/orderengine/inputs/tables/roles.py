@@ -7,13 +7,16 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..account import Account, LeftOut
 from ..errors import InputError, listed, suggestion
 from .labels import holds_labels
-from .numbers import narrow
+from .numbers import MARKS, holds, narrow, read_numbers
 from .options import TableOptions
 from .sheet import Sheet
 
+_ROWS_SAMPLED = 200
 _ROW_NAMES = re.compile(r"|Unnamed: 0(\.\d+)?")  # as R and pandas write them, and as pandas writes them again
 
 
@@ -28,6 +31,7 @@ class Roles:
         filled: The columns that are neither empty nor row names. A file without a header has these, in this order.
         labelled: Whether the target is one column of text labels, and not numbers.
         categorical: The inputs that are categories.
+        decimal: The decimal mark, if the first rows show it.
     """
 
     path: str
@@ -38,6 +42,8 @@ class Roles:
     targets: list[int]
     labelled: bool
     categorical: list[int]
+    separator: str
+    decimal: str | None
 
     def name(self, column: int) -> str:
         return (self.names[column] if self.names else "") or f"column {column + 1}"
@@ -71,7 +77,28 @@ def settle_roles(sheet: Sheet, options: TableOptions, regression: bool, account:
     if strays := set(categorical) - set(inputs):
         raise InputError(f"column {min(strays) + 1} of '{sheet.path}' is in data.categorical, but is no input")
     names = sheet.layout.names or None
-    return Roles(str(sheet.path), names, _named_by_comment(sheet), filled, inputs, targets, labelled, categorical)
+    return Roles(
+        str(sheet.path),
+        names,
+        _named_by_comment(sheet),
+        filled,
+        inputs,
+        targets,
+        labelled,
+        categorical,
+        sheet.layout.separator,
+        _decimal_mark(sheet, inputs),
+    )
+
+
+def _decimal_mark(sheet: Sheet, columns: Iterable[int]) -> str | None:
+    for column in columns:
+        cells = sheet.columns[column][:_ROWS_SAMPLED]
+        if any(holds(cells, mark) for mark in MARKS):
+            points, commas = (int(np.isfinite(read_numbers(cells, mark)).sum()) for mark in MARKS)
+            if points != commas:
+                return "." if points > commas else ","
+    return None
 
 
 def find_columns(sheet: Sheet, roles: Roles, account: Account) -> dict[int, int]:
