@@ -7,6 +7,7 @@
 
 #include <vector>
 
+#include "core/optimizer.h"
 #include "core/problem.h"
 
 namespace oe::cuda {

@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "api/net.h"
+#include "core/update.h"
 #include "cuda/plan.h"
 #include "cuda/tiles.h"
 #include "draws.h"
