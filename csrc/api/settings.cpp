@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/array_types.h"
+
 namespace oe {
 namespace {
 
@@ -28,7 +30,7 @@ PerRun<double> checked_values(oe_values values, std::string_view name, const Lim
   if (values.data == nullptr) refuse(name, " is NULL");
   for (int64_t run = 0; run < values.count; ++run) {
     const double value = values.data[run];
-    if (value >= limits.lowest && value <= limits.highest && (!limits.is_whole || value == std::floor(value))) continue;
+    if (value >= limits.lowest && value <= limits.highest && (!limits.is_whole || is_whole(value))) continue;
     refuse(name, values.count == 1 ? "" : join("[", run, "]"), " is ", value, ", but must be ", limits.in_words);
   }
   return result;
