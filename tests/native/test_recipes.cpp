@@ -11,7 +11,7 @@ namespace oe::test {
 namespace {
 
 int count_kinds() {
-  int kinds = 0;
+  int kinds = 1;  // SGD
   while (oe_optimizer_name(kinds) != nullptr) ++kinds;
   return kinds;
 }
