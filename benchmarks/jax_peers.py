@@ -34,6 +34,7 @@ ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "tanh": jnp.tanh,
     "gelu_tanh": jax.nn.gelu,
     "sigmoid": jax.nn.sigmoid,
+    "square": jnp.square,
 }
 
 
@@ -77,7 +78,7 @@ def _dense_logits(workload: Workload, weights: Tree, x: Any) -> Any:
         x = weights["embedding.weight"][x].reshape(len(x), -1)
     for layer in range(len(workload.widths) - 1):
         x = ACTIVATIONS[workload.activation](x) if layer else x
-        x = x @ weights[f"layers.{layer}.weight"] + weights[f"layers.{layer}.bias"]
+        x = x @ weights[f"layers.{layer}.weight"] + weights.get(f"layers.{layer}.bias", 0)
     return x
 
 
@@ -87,6 +88,8 @@ def _loss(workload: AnyWorkload, weights: Tree, x: Any, y: Any) -> Any:
         if isinstance(workload, Workload)
         else _transformer_logits(workload, weights, x)
     )
+    if workload.net.loss == "mse":
+        return jnp.square(z - jax.nn.one_hot(y, z.shape[1])).mean()
     return -(jax.nn.log_softmax(z) * jax.nn.one_hot(y.ravel(), z.shape[1])).sum() / y.size
 
 

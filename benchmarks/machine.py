@@ -16,6 +16,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import orderengine as oe
 
 VECTOR_BYTES = {"avx512": 64, "avx2": 32, "neon": 16, "scalar": 16}
@@ -39,30 +41,43 @@ def gpu_name() -> str:
 
 
 @functools.cache
-def _loop(isa: str) -> Any:
+def _loops(isa: str) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, f"peak_{isa}.so")
         flags = [
             "-O3",
             "-march=native",
+            *(["-mprefer-vector-width=512"] if isa == "avx512" else []),
             "-ffp-contract=fast",
+            "-fno-math-errno",
             "-shared",
             "-fPIC",
             f"-DVECTOR_BYTES={VECTOR_BYTES[isa]}",
         ]
         source = Path(__file__).with_name("peak.c")
         subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", library], check=True)
-        loop = ctypes.CDLL(str(library)).multiply_add
-    loop.argtypes, loop.restype = [ctypes.c_long, ctypes.c_float], ctypes.c_double
-    return loop
+        return ctypes.CDLL(str(library))
+
+
+def rate(name: str, isa: str, threads: int, size: int = 64) -> float:
+    """Numbers a second through a loop of peak.c, each thread with `size` bytes: the best of three tries of 0.05 s."""
+    loop = _loops(isa)[name]
+    loop.argtypes, loop.restype = [ctypes.c_long, ctypes.c_void_p, ctypes.c_long], ctypes.c_double
+    huge_page = 2 << 20  # NumPy asks for them from 4 MiB up, as the engine does for its larger states
+    memories = [np.full(size // 4 + huge_page, 0.5, np.float32) for _ in range(threads)]
+    starts = [memory.ctypes.data + -memory.ctypes.data % huge_page for memory in memories]
+    rounds, rates = 1, list[float]()
+    with ThreadPoolExecutor(threads) as pool:
+        while len(rates) < 3:
+            start = time.perf_counter()
+            numbers = sum(pool.map(loop, [rounds] * threads, starts, [size // VECTOR_BYTES[isa]] * threads))
+            seconds = time.perf_counter() - start
+            if seconds < 0.025:
+                rounds = int(rounds * min(1000, 0.05 / seconds))
+            else:
+                rates.append(numbers / seconds)
+    return max(rates)
 
 
 def peak_gflops(isa: str, threads: int) -> float:
-    """The float32 multiply-add rate of so many cores at once: the best of three tries of about 0.1 s."""
-    loop, rates = _loop(isa), []
-    with ThreadPoolExecutor(threads) as pool:
-        for _ in range(3):
-            start = time.perf_counter()
-            operations = sum(pool.map(lambda _: loop(50_000_000, 0.5), range(threads)))
-            rates.append(operations / (time.perf_counter() - start) / 1e9)
-    return float(max(rates))
+    return 2 * rate("multiply_add", isa, threads) / 1e9

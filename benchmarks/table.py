@@ -44,10 +44,10 @@ def run(workloads: Sequence[Workload], rounds: int, out: Path) -> None:
     hardware = machine.describe("jax", "torch")
     contestants = (OURS, *([OURS_AVX2] if hardware["isa"] == "avx512" else []), *PEERS)
     rows = [_measure(workload, contestants, rounds, hardware) for workload in workloads]
-    mean = geometric_mean([row["times_fastest_peer"] for row in rows])
+    mean = geometric_mean([row["times_fastest_peer"] for row in rows if row["workload"]["features"] == "normal"])
     results = {"machine": hardware, "geometric_mean": mean, "rows": rows}
     output.save_json(out / "table.json", results)
-    print(f"{hardware}\nGeometric mean of the ratios: {mean:.2f}.\n")
+    print(f"{hardware}\nGeometric mean of the ratios on dense inputs: {mean:.2f}.\n")
     _print(rows, [contestant.name for contestant in contestants])
     _draw(rows, f"{hardware['cores']} cores, {hardware['isa']}", out / "table.svg")
 

@@ -11,26 +11,32 @@ from torch import Tensor
 from torch.nn import functional
 
 from .contest import Entry
-from .workloads import BETAS, EPS, MOMENTUM, Array, Inputs, Workload
+from .workloads import BETAS, DECAY, EPS, MOMENTUM, Array, Inputs, Workload
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
     "tanh": torch.tanh,
     "gelu_tanh": functools.partial(functional.gelu, approximate="tanh"),
     "sigmoid": torch.sigmoid,
+    "square": torch.square,
 }
 
 
 def _loss(workload: Workload, weights: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
     if workload.embedding:
         x, weights = weights[0][x].flatten(1), weights[1:]
-    for index in range(0, len(weights), 2):
-        x = functional.linear(ACTIVATIONS[workload.activation](x) if index else x, weights[index], weights[index + 1])
+    each = len(weights) // (len(workload.widths) - 1)
+    for index in range(0, len(weights), each):
+        x = functional.linear(ACTIVATIONS[workload.activation](x) if index else x, *weights[index : index + each])
+    if workload.features == "two-hot":
+        return functional.mse_loss(x, torch.eye(x.shape[1], device=x.device)[y])
     return functional.cross_entropy(x, y)
 
 
 def _update(workload: Workload, count: int, weight: Tensor, gradient: Tensor, moments: list[Tensor]) -> None:
-    if workload.optimizer == "adam":
+    if workload.optimizer == "adamw":
+        weight.mul_(1 - workload.lr * DECAY)
+    if workload.optimizer in ("adam", "adamw"):
         first, second = moments
         first.lerp_(gradient, 1 - BETAS[0])
         second.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
@@ -49,7 +55,7 @@ def _program(workload: Workload, inputs: Inputs, device: str) -> Callable[[], li
     steps = torch.tensor(inputs.orders, device=device).view(workload.runs, workload.steps, -1).transpose(0, 1)
     steps = steps.long().contiguous()
     gradients_of = torch.func.vmap(torch.func.grad(functools.partial(_loss, workload)))
-    moment_count = ["sgd", "momentum", "adam"].index(workload.optimizer)
+    moment_count = {"sgd": 0, "momentum": 1}.get(workload.optimizer, 2)
 
     def run() -> list[Tensor]:
         weights = [start.expand(workload.runs, *start.shape).clone() for start in init]

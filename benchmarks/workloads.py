@@ -26,19 +26,22 @@ class Workload:
     name: str
     widths: tuple[int, ...]
     batch: int
-    optimizer: str  # "sgd", "momentum" or "adam"
+    optimizer: str  # "sgd", "momentum", "adam" or "adamw"
     runs: int
     steps: int
     activation: str = "relu"
     embedding: tuple[int, int] | None = None
+    features: str = "normal"  # or "pixels", of which half are zero, or "two-hot"
 
     @property
     def net(self) -> oe.MLP:
+        if self.features == "two-hot":
+            return oe.MLP(self.widths, activation=self.activation, loss="mse", bias=False)
         return oe.MLP(self.widths, activation=self.activation, embedding=self.embedding)
 
     @property
     def lr(self) -> float:
-        return {"sgd": 0.01, "momentum": 0.002, "adam": 0.0002}[self.optimizer]
+        return {"sgd": 0.01, "momentum": 0.002, "adam": 0.0002, "adamw": 0.0002}[self.optimizer]
 
     @property
     def flops(self) -> float:
@@ -61,6 +64,10 @@ WORKLOADS = (
     Workload("fedavg", (784, 200, 200, 10), 10, "sgd", 32, 60),
     Workload("wide", (784, 512, 512, 10), 128, "adam", 8, 40),
     Workload("characters", (128, 128, 128, 77), 32, "sgd", 32, 200, "tanh", (77, 16)),
+)
+SPARSE_WORKLOADS = (
+    Workload("pixels", (784, 96, 10), 1, "sgd", 32, 500, features="pixels"),
+    Workload("two-hot", (62, 128, 31), 48, "adamw", 32, 150, "square", features="two-hot"),
 )
 
 
@@ -118,6 +125,10 @@ def make_inputs(workload: AnyWorkload) -> Inputs:
     if isinstance(workload, TransformerWorkload):
         x = random.integers(workload.vocabulary, size=(EXAMPLES, workload.context), dtype=np.int32)
         y = np.maximum.accumulate(x, axis=1) // 2 + x // 2
+    elif workload.features == "two-hot":
+        modulus = workload.widths[-1]
+        terms = random.integers(modulus, size=(EXAMPLES, 2), dtype=np.int32)
+        x, y = np.eye(modulus, dtype=np.float32)[terms].reshape(EXAMPLES, -1), (terms[:, 0] + terms[:, 1]) % modulus
     else:
         x, y = _labelled_by_a_linear_teacher(workload, random)
     orders = random.integers(EXAMPLES, size=(workload.runs, workload.steps * workload.batch), dtype=np.int32)
@@ -134,7 +145,7 @@ def _labelled_by_a_linear_teacher(workload: Workload, random: np.random.Generato
     else:
         features = x = random.standard_normal((EXAMPLES, inputs), dtype=np.float32)
     y = np.einsum("ni,io->no", features, random.standard_normal((inputs, outputs))).argmax(axis=1).astype(np.int32)
-    return x, y
+    return (np.maximum(x, 0) / 4 if workload.features == "pixels" else x), y
 
 
 def batches_of(workload: Workload, inputs: Inputs) -> list[tuple[Array, Array]]:

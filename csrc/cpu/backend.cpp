@@ -25,17 +25,21 @@ bool fits_in_lanes(const Network& net) {
 template <class T>
 double cycles_for(const CpuKernel<T>& choice, const Demand& demand, int threads) {
   const int64_t groups = divide_up<int64_t>(demand.runs, choice.kernel.lanes);
-  return static_cast<double>(divide_up<int64_t>(groups, threads)) * choice.step_cycles(demand.shape);
+  return static_cast<double>(divide_up<int64_t>(groups, threads)) * choice.step_cycles(demand.shape, 1);
 }
 
-// Threads that would otherwise idle join a crew, if each gets enough work between meetings.
-int crew_size_for(const Demand& demand, int threads, double step_cycles) {
+// Threads that would otherwise idle join a crew, if each gets enough work between meetings and the layers divide.
+template <class T>
+int crew_size_for(const CpuKernel<T>& tiles, const Demand& demand, int threads) {
   constexpr double kCyclesPerMemberAndLayer = 15'000;
   constexpr double kCyclesToStart = 1e6;
+  const double step_cycles = tiles.step_cycles(demand.shape, 1);
   if (step_cycles * demand.blocks < kCyclesToStart) return 1;
   const double worthwhile = step_cycles / demand.shape.net.program->ops.count / kCyclesPerMemberAndLayer;
   const int64_t threads_per_run = threads / demand.runs;
-  return static_cast<int>(std::max(1.0, std::min(worthwhile, static_cast<double>(threads_per_run))));
+  const int size = static_cast<int>(std::max(1.0, std::min(worthwhile, static_cast<double>(threads_per_run))));
+  constexpr double kLeastGain = 1.15;
+  return size > 1 && kLeastGain * tiles.step_cycles(demand.shape, size) < step_cycles ? size : 1;
 }
 
 class CpuBackend final : public HostBackend {
@@ -98,7 +102,7 @@ class CpuBackend final : public HostBackend {
       report.kernel = "lanes";
       return {lanes.kernel, 1, report};
     }
-    const int crew_size = demand.runs < threads ? crew_size_for(demand, threads, tiles.step_cycles(demand.shape)) : 1;
+    const int crew_size = demand.runs < threads ? crew_size_for(tiles, demand, threads) : 1;
     report.kernel = crew_size > 1 ? "crew" : "tiles";
     return {tiles.kernel, crew_size, report};
   }

@@ -33,7 +33,6 @@ struct TunedProducts {
     Rows<V> sums;
 
     OE_INLINE void skip(int rows) { sums = sums.from_row(rows); }
-    OE_INLINE void prefetch(int64_t /*bytes*/) const {}
 
     template <class Sums>
     OE_INLINE void operator()(const Sums& tile) const {

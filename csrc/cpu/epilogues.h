@@ -9,6 +9,16 @@ namespace oe::inline OE_TARGET {
 
 enum class Emit { kSums, kRelu, kPlusSkip, kTimesReluSlope, kTimesSlope };
 
+// A product with 0 still passes NaN on.
+template <class V>
+OE_INLINE V times_relu_slope(V error, V value) {
+#if defined(OE_X86) && OE_VECTOR_BYTES == 64
+  if constexpr (sizeof(ScalarOf<V>) == 4)
+    return _mm512_mask_mul_ps(error, _mm512_cmp_ps_mask(V{}, value, _CMP_NLT_UQ), error, V{});
+#endif
+  return error * Relu::at(value).slope;
+}
+
 template <class Vec, Emit kEmit>
 struct EmitTo {
   using V = Vec;
@@ -20,13 +30,11 @@ struct EmitTo {
     if constexpr (kEmit != Emit::kSums && kEmit != Emit::kRelu) other = other.from_row(rows);
   }
 
-  OE_INLINE void prefetch(int64_t /*bytes*/) const {}
-
   template <class Sums>
   OE_INLINE void operator()(const Sums& tile) const {
     tile.for_each([&](int r, int c, V sum) OE_INLINE_LAMBDA {
       if constexpr (kEmit == Emit::kRelu) sum = activate<Relu>(sum).value;
-      if constexpr (kEmit == Emit::kTimesReluSlope) sum *= Relu::at(other[r][c]).slope;
+      if constexpr (kEmit == Emit::kTimesReluSlope) sum = times_relu_slope(sum, other[r][c]);
       if constexpr (kEmit == Emit::kTimesSlope) sum *= other[r][c];
       if constexpr (kEmit == Emit::kPlusSkip) sum += other[r][c];
       out[r][c] = sum;
@@ -69,20 +77,24 @@ struct LinearLayer : Layer {
   int depth = 0;      // the rows that count
 };
 
-// Computes the columns [first, first + columns) of `units`.
-template <class V, class Left, class Right>
-OE_INLINE void forward_product(int examples, int first, int columns, int depth, Left inputs, Right weights,
-                               const Units<V>& units) {
+// Fills the columns [first, first + columns) of `units`. emit(finish) supplies their sums.
+template <class V, class EmitSums>
+OE_INLINE void activate_sums(int examples, int first, int columns, const Units<V>& units, EmitSums emit) {
   const Rows<V> values = units.values.from_column(first);
-  const auto emit = [&](const auto& finish) OE_INLINE_LAMBDA {
-    if (examples == 1) return row_product(columns, depth, inputs, weights, finish);
-    if constexpr (!requires { inputs.places; }) product(examples, columns, depth, inputs, weights, finish);
-  };
   if (units.activation == kReluIndex) return emit(EmitTo<V, Emit::kRelu>{values});
   emit(EmitTo<V, Emit::kSums>{values});
   if (units.keeps_slopes())
     activate_rows(units.activation, examples, columns * kLanesOf<V>, as_grid(values), as_grid(values),
                   as_grid(units.slopes.from_column(first)));
+}
+
+template <class V, class Left, class Right>
+OE_INLINE void forward_product(int examples, int first, int columns, int depth, Left inputs, Right weights,
+                               const Units<V>& units) {
+  activate_sums(examples, first, columns, units, [&](const auto& finish) OE_INLINE_LAMBDA {
+    if (examples == 1) return row_product(columns, depth, inputs, weights, finish);
+    if constexpr (!requires { inputs.places; }) product(examples, columns, depth, inputs, weights, finish);
+  });
 }
 
 // Computes the columns [first, first + columns) of the errors of `units`.

@@ -8,7 +8,8 @@ namespace oe {
 template <class T>
 struct CpuKernel {
   Kernel<T> kernel;
-  double (*step_cycles)(const GroupShape& shape);  // an estimate for one group, good enough to compare kernels
+  double (*step_cycles)(const GroupShape& shape,
+                        int crew_size);  // an estimate for one group, good enough to compare kernels
 };
 
 template <class T>

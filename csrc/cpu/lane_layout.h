@@ -2,7 +2,7 @@
 //
 // The weights are [1 + inputs][outputs], the bias first; each row of inputs is preceded by a constant 1. With one
 // example a step no weight is used twice, and speed is a matter of streaming them: then each panel of outputs is
-// contiguous, [panel][1 + inputs][width], and the backward pass and the update share one sweep.
+// contiguous, [panel][1 + inputs][width], for cpu/lane_sweeps.h.
 #pragma once
 
 #include "cpu/epilogues.h"
@@ -13,7 +13,7 @@ namespace oe::inline OE_TARGET {
 
 template <class V>
 struct LaneLayer : LinearLayer {
-  static constexpr int kChains = 4;  // rows that a sweep passes back at once; arrays need room for the overrun
+  static constexpr int kChains = 8;  // rows that a sweep passes back at once; arrays need room for the overrun
 
   bool is_online;
   Panels forward{};
@@ -39,6 +39,11 @@ struct LaneLayer : LinearLayer {
     return {slot + panel_offset(index), panel_stride(index)};
   }
 
+  // Each row starts at the constant 1, if there is a bias.
+  [[nodiscard]] OE_INLINE Rows<V> inputs_from(int row) const {
+    return in.values.from_row(row).from_column(first_row - 1);
+  }
+
   void list_places(int* places) const {
     for (int index = 0; index < forward.count; ++index) {
       for (int column = 0; column < forward.width(index); ++column) {
@@ -50,72 +55,11 @@ struct LaneLayer : LinearLayer {
     }
   }
 
-  // Updates the weights, and fills `input_errors` unless it is null.
-  OE_INLINE void learn_from_one(const Parameters<V>& parameters, V* input_errors) const {
-    for (int index = 0; index < forward.count; ++index) {
-      const auto sweep_with = [&]<class Formula>(Formula) OE_INLINE_LAMBDA {
-        tiling::with_constant<kMostColumns>(forward.width(index), [&]<class Width>(Width) OE_INLINE_LAMBDA {
-          sweep<Formula, Width::kInt>(parameters, index, input_errors);
-        });
-      };
-      by_length_of(parameters.rule(), sweep_with, [&]() OE_INLINE_LAMBDA {
-        if (input_errors != nullptr) sweep_with(NoUpdate{});
-        parameters.update_from_one(in.values.data + first_row - 1, depth, errors.data + forward.start(index),
-                                   forward.width(index), panel(parameters.weights(), index).from_row(first_row));
-      });
-    }
-  }
-
  private:
-  struct NoUpdate {};
-
   [[nodiscard]] OE_INLINE int panel_stride(int index) const { return is_online ? forward.width(index) : outputs; }
 
   [[nodiscard]] OE_INLINE int64_t panel_offset(int index) const {
     return offset + forward.start(index) * (is_online ? 1 + int64_t{inputs} : 1);
-  }
-
-  // An input's error is one chain over all outputs, which each panel takes up where the last one left it.
-  template <class Formula, int kWidth>
-  __attribute__((noinline)) void sweep(const Parameters<V>& parameters, int index, V* input_errors) const {
-    [[maybe_unused]] const Update<V> update = parameters.update;
-    [[maybe_unused]] const int64_t spacing = parameters.spacing();
-    const V* values = in.values.data;
-    const V* slopes = in.slopes.data;
-    const int64_t count = inputs;
-    const bool is_last = index + 1 == forward.count;
-    const Rows<V> weights{panel(parameters.weights(), index)[1], kWidth};
-    const V* panel_errors = errors.data + forward.start(index);
-    V held[kWidth];
-    OE_UNROLL
-    for (int c = 0; c < kWidth; ++c) held[c] = panel_errors[c];
-
-    const auto pass_back = [&](int64_t first) OE_INLINE_LAMBDA {
-      V sums[kChains];
-      OE_UNROLL
-      for (int r = 0; r < kChains; ++r) sums[r] = index != 0 ? input_errors[first + r] : V{};
-      OE_UNROLL
-      for (int c = 0; c < kWidth; ++c) {
-        OE_UNROLL
-        for (int r = 0; r < kChains; ++r) sums[r] = fma(held[c], weights[first + r][c], sums[r]);
-      }
-      OE_UNROLL
-      for (int r = 0; r < kChains; ++r) {
-        if (is_last) sums[r] *= slopes != nullptr ? slopes[first + r] : Relu::at(values[first + r]).slope;
-        input_errors[first + r] = sums[r];
-      }
-    };
-    [[maybe_unused]] int64_t row = first_row - 1;  // NOLINT(misc-const-correctness): only without updates
-    for (int64_t first = 0; first < count; first += kChains) {
-      if (input_errors != nullptr) pass_back(first);
-      if constexpr (!std::is_same_v<Formula, NoUpdate>) {
-        for (; row < lesser(first + kChains, count); ++row) {
-          const V value = values[row];
-          OE_UNROLL
-          for (int c = 0; c < kWidth; ++c) Formula::move(update, value * held[c], weights[row] + c, spacing);
-        }
-      }
-    }
   }
 
   template <class Cycles>

@@ -6,7 +6,8 @@
 #include "core/walk.h"
 #include "cpu/examples.h"
 #include "cpu/kernels.h"
-#include "cpu/lane_layout.h"
+#include "cpu/lane_examples.h"
+#include "cpu/lane_sweeps.h"
 #include "cpu/transpose.h"
 #include "cpu/whole_step.h"
 #include "host/arena.h"
@@ -34,14 +35,15 @@ class LaneGroup final : public Group<T> {
         accumulates_(shape.accumulates),
         whole_step_(shape),
         stretches_(program_.tensors.count, [](int) { return Stretch<V>{}; }),
-        signals_([&](auto take) { place_signals(shape.capacity, take); }) {
+        signals_([&](auto take) { place_signals(signal_rows(shape), take); }),
+        sweeps_(layers_, parameters_) {
     for (const Op& op : program_.ops) {
       const Layer& layer = layers_[op.index];
       const Rows<V> weights = layer.panel(parameters_.weights(), 0);  // all of them, if it accumulates
       stretches_[op.weight] = {op.weight, &parameters_, weights[1], layer.inputs, layer.outputs, 0, layer.outputs};
       if (layer.has_bias) stretches_[op.bias] = {op.bias, &parameters_, weights[0], 1, layer.outputs, 0, layer.outputs};
       layer.list_places(places_.begin());
-      for (int e = 0; e < shape.capacity; ++e) layer.in.values[e][-1] = constant<V>(1);
+      for (int e = 0; e < signal_rows(shape); ++e) layer.in.values[e][-1] = constant<V>(1);
     }
   }
 
@@ -49,6 +51,7 @@ class LaneGroup final : public Group<T> {
     const T* any = nullptr;
     for (int lane = 0; lane < kLanes<T>; ++lane) any = flats[lane] != nullptr ? flats[lane] : any;
     if (any == nullptr) return;
+    sweeps_.settle();
     const T* rows[kLanes<T>];
     for (int lane = 0; lane < kLanes<T>; ++lane) rows[lane] = flats[lane] != nullptr ? flats[lane] : any;
     const auto is_given = from_lanes<T>([&](int lane) { return static_cast<T>(flats[lane] != nullptr); }) > T{0};
@@ -59,6 +62,7 @@ class LaneGroup final : public Group<T> {
   }
 
   void store(Slot slot, T* const* flats) override {
+    sweeps_.settle();
     const V* from = parameters_.at(slot);
     int first = 0;
     for (; first + kLanes<T> <= net_.params; first += kLanes<T>) {
@@ -74,11 +78,15 @@ class LaneGroup final : public Group<T> {
     }
   }
 
-  void clear(Slot slot) override { parameters_.clear(slot); }
+  void clear(Slot slot) override {
+    sweeps_.settle();
+    parameters_.clear(slot);
+  }
 
   void set_loss(Loss loss) override { net_.loss = loss; }
 
   void set_update(int lane, int group, const Update<T>& update) override {
+    sweeps_.note_new_update();
     Update<V>& lanes = accumulates_ ? whole_step_.update(group) : parameters_.update;
     if (lane == kEveryLane) return set_fields(lanes, update, [](V& field, T value) { field = splat<V>(value); });
     set_fields(lanes, update, [&](V& field, T value) { scalars(&field)[lane] = value; });
@@ -89,7 +97,7 @@ class LaneGroup final : public Group<T> {
   }
 
   void step(const Data<T>& data, const Block<T>& block, Totals& totals) override {
-    learn(Learn::kNow, data, block, totals);
+    layers_[0].is_online ? learn_from_one(data, block, totals) : learn(Learn::kNow, data, block, totals);
   }
 
   void accumulate(const Data<T>& data, const Block<T>& block, Totals& totals) override {
@@ -131,19 +139,32 @@ class LaneGroup final : public Group<T> {
     const int count = count_;
     for (int panel = 0; panel < layer.forward.count; ++panel) {
       forward_product(count, layer.forward.start(panel), layer.forward.width(panel), layer.depth,
-                      along(inputs_of(layer)),
+                      along(layer.inputs_from(0)),
                       down(layer.panel(parameters_.weights(), panel).from_row(layer.first_row)), layer.out);
     }
     worker_.spend(int64_t{6} * kLanes<T> * (count + 2) * layer.depth * layer.outputs);
   }
 
-  OE_INLINE void linear_backward(const Op& op) const {
-    const Layer& layer = layers_[op.index];
-    if (!layer.is_online) return learn_from_many(when_, op, count_);
-    layer.learn_from_one(parameters_, op.passes_back ? layers_[op.index - 1].errors.data : nullptr);
+  void linear_backward(const Op& op) const {
+    const int index = op.index;
+    const Layer& layer = layers_[index];
+    const Rows<V> weights = layer.panel(parameters_.weights(), 0);
+    for (int panel = 0; panel < layer.backward.count && index > whole_step_.first_learning_op(); ++panel) {
+      const int first = layer.backward.start(panel);
+      backward_product(count_, first, layer.backward.width(panel), layer.outputs, along(layer.errors),
+                       along(weights.from_row(1 + first)), layer.in, layers_[index - 1].errors);
+    }
+    for (int panel = 0; panel < layer.gradient.count && whole_step_.learns(op); ++panel) {
+      const int first = layer.gradient.start(panel);
+      gradient_product(when_, whole_step_.learns(op.weight) ? layer.depth : 1, layer.gradient.width(panel), count_,
+                       down(layer.inputs_from(0)), down(layer.errors.from_column(first)), parameters_,
+                       weights.from_row(layer.first_row).from_column(first));
+    }
   }
 
  private:
+  static int signal_rows(const GroupShape& shape) { return greater(shape.capacity, 2); }
+
   int64_t place_weights() {
     int64_t vectors = 0;
     for (Layer& layer : layers_) {
@@ -170,51 +191,25 @@ class LaneGroup final : public Group<T> {
     targets_ = rows(net_.outputs);
   }
 
-  static Rows<V> inputs_of(const Layer& layer) { return layer.in.values.from_column(layer.first_row - 1); }
-
   static OE_INLINE void add(V values, double* totals) {
     for (int lane = 0; lane < kLanes<T>; ++lane) totals[lane] += values[lane];
   }
 
-  // A lane that has run out of examples reads example 0, and has its row cleared before it can count.
-  template <class E>
-  static OE_INLINE void find_rows(const E* table, int64_t stride, const Block<T>& block, int e, const E** rows) {
-    const int64_t* example = block.examples + e;
-    if (e < block.fewest) {
-      OE_UNROLL
-      for (int lane = 0; lane < kLanes<T>; ++lane, example += block.lane_stride) {
-        rows[lane] = in_register(table + *example * stride);
-      }
-      return;
-    }
-    OE_UNROLL
-    for (int lane = 0; lane < kLanes<T>; ++lane, example += block.lane_stride) {
-      rows[lane] = in_register(e < block.count[lane] ? table + *example * stride : table);
-    }
+  OE_INLINE void gather_features(const Data<T>& data, const LaneExamples<T>& examples, V* to) const {
+    examples.gather(data.features, data.x_stride, net_.inputs, to);
   }
 
-  static OE_INLINE void gather(const T* table, int64_t stride, int columns, const Block<T>& block, int e, V* to) {
-    const T* rows[kLanes<T>];
-    find_rows(table, stride, block, e, rows);
-    for_each_column<T>(
-        columns, [&](int lane) OE_INLINE_LAMBDA { return rows[lane]; },
-        [&](int c, V column) OE_INLINE_LAMBDA { to[c] = column; });
-  }
-
-  void gather_targets(const Data<T>& data, const Block<T>& block, int e) const {
-    V* targets = targets_[e];
-    if (data.labels == nullptr) return gather(data.targets, data.y_stride, net_.outputs, block, e, targets);
-    const int32_t* rows[kLanes<T>];
-    find_rows(data.labels, data.y_stride, block, e, rows);
-    const auto labels =
-        from_lanes<BitsOf<T>>([&](int lane) OE_INLINE_LAMBDA { return static_cast<BitsOf<T>>(*rows[lane]); });
-    for (int o = 0; o < net_.outputs; ++o) targets[o] = labels == static_cast<BitsOf<T>>(o) ? constant<V>(1) : V{};
+  OE_INLINE void gather_targets(const Data<T>& data, const LaneExamples<T>& examples, V* to) const {
+    if (data.labels == nullptr) return examples.gather(data.targets, data.y_stride, net_.outputs, to);
+    const auto labels = examples.labels(data.labels, data.y_stride);
+    for (int o = 0; o < net_.outputs; ++o) to[o] = labels == static_cast<BitsOf<T>>(o) ? constant<V>(1) : V{};
   }
 
   void forward_only(const Data<T>& data, const Block<T>& block) {
+    sweeps_.settle();
     for (int e = 0; e < block.most; ++e) {
       if (block.lane_stride != 0) {
-        gather(data.features, data.x_stride, net_.inputs, block, e, layers_[0].in.values[e]);
+        gather_features(data, {block, e}, layers_[0].in.values[e]);
         continue;
       }
       const T* features = data.features + block.examples[e] * data.x_stride;
@@ -236,7 +231,7 @@ class LaneGroup final : public Group<T> {
     };
     clear(outputs_[e], net_.outputs);
     for (const Layer& layer : layers_) {
-      clear(layer.in.values[e], layer.inputs);
+      clear(layer.in.values[e + sweeps_.turn()], layer.inputs);
       if (layer.in.keeps_slopes()) clear(layer.in.slopes[e], layer.inputs);
     }
   }
@@ -254,8 +249,9 @@ class LaneGroup final : public Group<T> {
 
   void add_losses(const Block<T>& block, Totals& totals) const {
     for (int e = 0; e < block.most; ++e) {
-      const auto target = [row = targets_[e]](int output) OE_INLINE_LAMBDA { return row[output]; };
-      if (block.is_smoothed) smooth(block, targets_[e]);
+      V* targets = targets_[e];
+      const auto target = [targets](int output) OE_INLINE_LAMBDA { return targets[output]; };
+      if (block.is_smoothed) smooth(block, targets);
       const V weights = block.example_weights[0] != nullptr ? weights_of(block, e) : constant<V>(1);
       V losses = weights * loss_and_errors(net_, outputs_[e], target, load_unaligned(block.error_scale) * weights);
       if (e >= block.fewest) {
@@ -267,38 +263,35 @@ class LaneGroup final : public Group<T> {
     }
   }
 
+  OE_INLINE void prefetch_upcoming(const Data<T>& data, const Block<T>& block) const {
+    if (block.upcoming == nullptr || net_.inputs < kLanes<T>) return;
+    for (int lane = 0; lane < kLanes<T>; ++lane) {
+      prefetch_examples(net_, data, block.upcoming + lane * block.lane_stride, block.most);
+    }
+  }
+
+  void learn_from_one(const Data<T>& data, const Block<T>& block, Totals& totals) {
+    gather_features(data, {block, 0}, layers_[0].in.values[sweeps_.turn()]);
+    sweeps_.forward();
+    gather_targets(data, {block, 0}, targets_[0]);
+    add_losses(block, totals);
+    prefetch_upcoming(data, block);
+    sweeps_.backward();
+    worker_.spend(int64_t{18} * kLanes<T> * net_.params);
+  }
+
   void learn(Learn when, const Data<T>& data, const Block<T>& block, Totals& totals) {
     const int count = block.most;
     for (int e = 0; e < count; ++e) {
-      gather(data.features, data.x_stride, net_.inputs, block, e, layers_[0].in.values[e]);
-      gather_targets(data, block, e);
+      const LaneExamples<T> examples(block, e);
+      gather_features(data, examples, layers_[0].in.values[e]);
+      gather_targets(data, examples, targets_[e]);
     }
     forward(count);
     add_losses(block, totals);
-    if (block.upcoming != nullptr && net_.inputs >= kLanes<T>) {
-      for (int lane = 0; lane < kLanes<T>; ++lane) {
-        prefetch_examples(net_, data, block.upcoming + lane * block.lane_stride, count);
-      }
-    }
+    prefetch_upcoming(data, block);
     when_ = when;
     walk_backward(program_, *this, whole_step_.first_learning_op());
-  }
-
-  void learn_from_many(Learn when, const Op& op, int count) const {
-    const int index = op.index;
-    const Layer& layer = layers_[index];
-    const Rows<V> weights = layer.panel(parameters_.weights(), 0);
-    for (int panel = 0; panel < layer.backward.count && index > whole_step_.first_learning_op(); ++panel) {
-      const int first = layer.backward.start(panel);
-      backward_product(count, first, layer.backward.width(panel), layer.outputs, along(layer.errors),
-                       along(weights.from_row(1 + first)), layer.in, layers_[index - 1].errors);
-    }
-    for (int panel = 0; panel < layer.gradient.count && whole_step_.learns(op); ++panel) {
-      const int first = layer.gradient.start(panel);
-      gradient_product(when, whole_step_.learns(op.weight) ? layer.depth : 1, layer.gradient.width(panel), count,
-                       down(inputs_of(layer)), down(layer.errors.from_column(first)), parameters_,
-                       weights.from_row(layer.first_row).from_column(first));
-    }
   }
 
   Network net_;
@@ -316,10 +309,11 @@ class LaneGroup final : public Group<T> {
   Rows<V> outputs_{};            // the loss turns them into their errors
   Rows<V> targets_{};
   Arena<V> signals_;
+  LaneSweeps<V> sweeps_;
 };
 
 template <class T>
-double lane_cycles(const GroupShape& shape) {
+double lane_cycles(const GroupShape& shape, int /*crew_size*/) {
   constexpr double kCyclesPerLane = 25;
   constexpr double kCyclesPerOutput = 20;
   double cycles =
@@ -327,7 +321,7 @@ double lane_cycles(const GroupShape& shape) {
   for (int index = 0; index < shape.net.program->ops.count; ++index)
     cycles += LaneLayer<Vector<T>>(shape, index).cycles;
   // A group is kLanes times the size of a run, and slows down as it outgrows the caches.
-  constexpr double kBytesAtHalfSpeed = 8 << 20;
+  constexpr double kBytesAtHalfSpeed = 4 << 20;
   const double bytes = static_cast<double>(shape.net.params) * (1 + moments_of(shape.rule)) * kVectorBytes;
   return cycles * (1.05 + bytes / kBytesAtHalfSpeed);
 }

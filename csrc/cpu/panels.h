@@ -14,6 +14,12 @@ struct Panels {
 
   [[nodiscard]] OE_INLINE int width(int panel) const { return narrow_width + (panel < wide_count ? 1 : 0); }
   [[nodiscard]] OE_INLINE int start(int panel) const { return panel * narrow_width + lesser(panel, wide_count); }
+
+  // Of the columns, when `members` take the panels in turns.
+  [[nodiscard]] double busiest_share(int members) const {
+    return static_cast<double>(divide_up(count, members) * narrow_width + divide_up(wide_count, members)) /
+           start(count);
+  }
 };
 
 constexpr double kFirstCacheBytes = 32 << 10;

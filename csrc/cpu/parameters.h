@@ -44,9 +44,9 @@ class Parameters {
 
   // Updates rows x columns weights from one example, whose gradient is inputs[row] * errors[column].
   template <class Input>
-  __attribute__((noinline)) void update_from_one(const Input* inputs, int rows, const V* errors, int columns,
-                                                 Rows<V> weights) const {
-    const Update<V> local = update;
+  __attribute__((noinline)) void update_from_one(const Update<V>& given, const Input* inputs, int rows, const V* errors,
+                                                 int columns, Rows<V> weights) const {
+    const Update<V> local = given;
     const int64_t spacing = spacing_;
     visit_rule(rule_, [&]<class Formula>(Formula) OE_INLINE_LAMBDA {
       for (int r = 0; r < rows; ++r) {
@@ -81,7 +81,6 @@ struct AtWeights {
   Rows<V> weights;
 
   OE_INLINE void skip(int rows) { weights = weights.from_row(rows); }
-  OE_INLINE void prefetch(int64_t /*bytes*/) const {}
 };
 
 template <class V, class Formula>
@@ -102,8 +101,8 @@ struct UpdateFromStack : AtWeights<V> {
   OE_INLINE void prefetch(int64_t bytes) const {
     OE_UNROLL
     for (int slot = 0; slot < 3; ++slot) {
-      __builtin_prefetch(reinterpret_cast<const char*>(this->weights.data + slot * this->parameters->spacing()) +
-                         bytes);
+      __builtin_prefetch(reinterpret_cast<const char*>(this->weights.data + slot * this->parameters->spacing()) + bytes,
+                         0, 2);
     }
   }
 
@@ -125,9 +124,7 @@ struct UpdateFromStack : AtWeights<V> {
 
 template <class V>
 struct AddToGradient : AtWeights<V> {
-  // A step of several blocks has pushed its earlier values and its gradient out of the second-level cache.
-  static constexpr bool kLeftIsCold = true;
-
+  // A step of several blocks has pushed its gradient out of the second-level cache.
   OE_INLINE void prefetch(int64_t bytes) const {
     __builtin_prefetch(reinterpret_cast<const char*>(this->parameters->gradient_of(this->weights.data)) + bytes);
   }
@@ -166,7 +163,7 @@ OE_INLINE void gradient_product(Learn learn, int rows, int columns, int examples
                       : product(rows, columns, examples, inputs, errors, finish);
       },
       [&]() OE_INLINE_LAMBDA {
-        examples == 1 ? parameters.update_from_one(inputs.data, rows, errors.data, columns, weights)
+        examples == 1 ? parameters.update_from_one(parameters.update, inputs.data, rows, errors.data, columns, weights)
                       : product(rows, columns, examples, inputs, errors, UpdateFromStack<V>{at});
       });
 }

@@ -30,6 +30,9 @@ struct Rows {
 // A factor of a product. Its entries are vectors, or numbers that stand for a vector of copies.
 template <class E, bool kDepthIsContiguous>
 struct Factor {
+  // A few numbers from each of many rows, which no hardware prefetcher follows.
+  static constexpr bool kIsScattered = !kDepthIsContiguous && sizeof(E) < kVectorBytes;
+
   const E* data;
   int64_t stride;
 
@@ -41,11 +44,6 @@ struct Factor {
     } else {
       return splat<V>(entry);
     }
-  }
-
-  // For sums that run down the columns: what the tiles after this one will read.
-  OE_INLINE void prefetch_beside(int64_t depth) const {
-    __builtin_prefetch(reinterpret_cast<const char*>(data + depth * stride + kMostColumns) + kCacheLineBytes, 0, 2);
   }
 
   OE_INLINE void skip(int count) { data += kDepthIsContiguous ? count * stride : count; }
@@ -91,7 +89,8 @@ OE_INLINE void add_terms(Tile<V, kRows, kColumns>& tile, Left left, Right right,
     held[h] = kHoldsRight ? right.template at<V>(h, depth) : left.template at<V>(h, depth);
   OE_UNROLL
   for (int s = 0; s < kStreamed; ++s) {
-    const V streamed = kHoldsRight ? left.template at<V>(s, depth) : right.template at<V>(s, depth);
+    V streamed = kHoldsRight ? left.template at<V>(s, depth) : right.template at<V>(s, depth);
+    if constexpr (kHeld > 1) streamed = loaded_once(streamed);
     OE_UNROLL
     for (int h = 0; h < kHeld; ++h) {
       V& sum = kHoldsRight ? tile.sums[s][h] : tile.sums[h][s];
@@ -109,15 +108,26 @@ __attribute__((noinline)) void run_tiles(int first_row, int count, int depth, Le
   Finish finish = all_rows;
   finish.skip(first_row);
   // What the finish will need is asked for bit by bit, since most requests of a burst would be dropped.
-  const int bytes_per_term = lesser(divide_up(kRows * kColumns * kVectorBytes, depth), kCacheLineBytes);
+  constexpr bool kPrefetches = requires { finish.prefetch(0); };
+  constexpr int kLines = divide_up(kRows * kColumns * kVectorBytes, kCacheLineBytes);
+  const int stretch = kPrefetches ? greater(depth / kLines, 8) : depth;
+  [[maybe_unused]] const int lines_a_stretch = lesser(divide_up(kLines, divide_up(depth, stretch)), depth);
+  // In a deep product, a dozen terms on; in a shallow one, the next tile.
+  [[maybe_unused]] const int64_t left_ahead = (depth >= 48 ? 12 * left.stride : kRows) + kRows - 1;
   do {
     Tile<V, kRows, kColumns> tile{};
     int64_t term = 0;
+    [[maybe_unused]] int64_t line = 0;
     do {
-      finish.prefetch(term * bytes_per_term);
-      if constexpr (requires { Finish::kLeftIsCold; }) left.prefetch_beside(term);
-      add_terms(tile, left, right, term);
-    } while (++term < depth);
+      if constexpr (kPrefetches) {
+        for (const int64_t end = line + lines_a_stretch; line < end; ++line) finish.prefetch(line * kCacheLineBytes);
+      }
+      const int64_t end = lesser<int64_t>(term + stretch, depth);
+      do {
+        if constexpr (Left::kIsScattered) __builtin_prefetch(left.data + term * left.stride + left_ahead);
+        add_terms(tile, left, right, term);
+      } while (++term < end);
+    } while (kPrefetches && term < depth);
     finish(tile);
     left.skip(kRows);
     finish.skip(kRows);
@@ -131,7 +141,6 @@ struct Spill {
   V* to;
 
   OE_INLINE void skip(int /*rows*/) {}
-  OE_INLINE void prefetch(int64_t /*bytes*/) const {}
 
   template <int kRows, int kColumns>
   OE_INLINE void operator()(const Tile<V, kRows, kColumns>& tile) const {
@@ -219,7 +228,7 @@ template <class Left, class Right, class Finish>
 void product(int rows, int columns, int depth, Left left, Right right, const Finish& finish) {
   tiling::with_constant<kMostColumns>(columns, [&]<class Width>(Width) OE_INLINE_LAMBDA {
     constexpr int kMost = most_rows(Width::kInt);
-    const int full = rows % kMost == 0 ? rows / kMost : greater(rows / kMost - 1, 0);
+    const int full = rows % kMost == 0 || rows % kMost == kMost - 1 ? rows / kMost : greater(rows / kMost - 1, 0);
     if (full > 0) tiling::run_tiles<kMost, Width::kInt>(0, full, depth, left, right, finish);
     // The last two tiles share what is left evenly, since a low tile has too few chains to hide their latency.
     for (int row = full * kMost; row < rows;) {

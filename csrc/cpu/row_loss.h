@@ -11,29 +11,22 @@ namespace oe::inline OE_TARGET {
 template <class T>
 class RowLoss {
   using V = Vector<T>;
+  static constexpr int kMostNarrowOutputs = 32;
 
  public:
-  // `outputs` has a multiple of kLanes rows, and `terms` is kLanes rows of scratch.
-  RowLoss(const Network& net, const Data<T>& data, Smoothing<T> smoothing, Rows<V> outputs, Rows<V> terms)
-      : net_(net),
-        data_(data),
-        smoothing_(smoothing),
-        outputs_(outputs),
-        terms_(terms),
-        last_(vectors_for<T>(net.outputs) - 1) {}
+  // `outputs` has a multiple of kLanes rows.
+  RowLoss(const Network& net, const Data<T>& data, Smoothing<T> smoothing, Rows<V> outputs)
+      : net_(net), data_(data), smoothing_(smoothing), outputs_(outputs), last_(vectors_for<T>(net.outputs) - 1) {}
 
-  // Calls use(row, loss) in rising rows. With kErrors, the outputs become their scaled errors. `weights` is null, or
-  // has a factor for each row and may be read a vector past its end.
-  template <bool kErrors, class Use>
-  OE_INLINE void take_losses(const int64_t* examples, int count, T scale, const T* weights, Use use) const {
-    for (int first = 0; first < count; first += kLanes<T>) {
-      const int size = lesser(kLanes<T>, count - first);
-      const V factors = weights != nullptr ? load_unaligned(weights + first) : constant<V>(1);
-      const Rows<V> z = outputs_.from_row(first);
-      const V losses = is_softmax(net_.loss) ? cross_entropy<kErrors>(z, examples + first, size, scale * factors)
-                                             : by_terms(z, examples + first, size, scale * factors);
-      for (int e = 0; e < size; ++e) use(first + e, factors[e] * losses[e]);
-    }
+  // The losses of up to kLanes rows, one in each lane. With kErrors, the outputs become their scaled errors. `terms` is
+  // kLanes rows of scratch.
+  template <bool kErrors>
+  [[nodiscard]] OE_INLINE V take(const int64_t* examples, int first, int size, V scales, Rows<V> terms) const {
+    const Rows<V> z = outputs_.from_row(first);
+    if (!is_softmax(net_.loss)) return by_terms(z, examples + first, size, scales, terms);
+    if (net_.outputs <= kMostNarrowOutputs && 2 * size > kLanes<T> && data_.labels != nullptr)
+      return by_columns<kErrors>(z, examples + first, size, scales);
+    return cross_entropy<kErrors>(z, examples + first, size, scales);
   }
 
   void add_right_answers(const int64_t* examples, int count, double& total) const {
@@ -136,24 +129,49 @@ class RowLoss {
     }
   }
 
-  V by_terms(Rows<V> z, const int64_t* examples, int size, V scales) const {
+  // Few classes leave most lanes of a row idle, so each lane takes one example instead.
+  template <bool kErrors>
+  __attribute__((noinline)) V by_columns(Rows<V> z, const int64_t* examples, int size, V scales) const {
+    constexpr int kAtOnce = kMostAtOnce<T>;
+    V columns[kMostNarrowOutputs];
+    for (int first = 0; first < net_.outputs; first += kAtOnce) {
+      const auto some = load_columns<T, kAtOnce>([&](int e) OE_INLINE_LAMBDA { return scalars(z[e]) + first; });
+      OE_UNROLL
+      for (int c = 0; c < kAtOnce; ++c) columns[first + c] = some.at[c];
+    }
+    BitsOf<V> labels{};
+    for (int e = size - 1; e >= 0; --e)
+      labels = shifted_in(static_cast<BitsOf<T>>(data_.labels[examples[e] * data_.y_stride]), labels);
+    const V hot = splat<V>(smoothing_(1));
+    const V cold = splat<V>(smoothing_(0));
+    const auto target = [&](int o) OE_INLINE_LAMBDA { return labels == static_cast<BitsOf<T>>(o) ? hot : cold; };
+    const V losses = loss_and_errors(net_, columns, target, scales);
+    for (int o = net_.outputs; o < (last_ + 1) * kLanes<T>; ++o) *in_register(columns + o) = V{};
+    for (int v = 0; v <= last_ && kErrors; ++v) {
+      for_each_column<T>(
+          kLanes<T>, [&](int lane) OE_INLINE_LAMBDA { return scalars(columns + v * kLanes<T> + lane); },
+          [&](int e, V row) OE_INLINE_LAMBDA { z[e][v] = row; });
+    }
+    return losses;
+  }
+
+  V by_terms(Rows<V> z, const int64_t* examples, int size, V scales, Rows<V> terms) const {
     for (int e = 0; e < size; ++e) {
       const ExampleTarget<T> target(data_, examples[e]);
       for (int v = 0; v <= last_; ++v) {
         LossTerm<V> term = loss_term(net_.loss, z[e][v], target_vector(target, v));
         if (v == last_) term = {without_padding(term.loss, V{}), without_padding(term.error, V{})};
-        terms_[e][v] = term.loss;
+        terms[e][v] = term.loss;
         z[e][v] = scaled_error(term.error, splat<V>(scales[e]));
       }
     }
-    return row_sums(terms_);
+    return row_sums(terms);
   }
 
   const Network& net_;
   const Data<T>& data_;
   Smoothing<T> smoothing_;
   Rows<V> outputs_;
-  Rows<V> terms_;
   int last_;  // the index of a row's last vector
 };
 

@@ -102,6 +102,18 @@ struct Number<Vector<float>> : VectorNumber<float> {};
 template <>
 struct Number<Vector<double>> : VectorNumber<double> {};
 
+#if defined(OE_X86)
+// The instruction is a > b ? a : b, but against a constant GCC compares and blends.
+template <>
+OE_INLINE Vector<float> greater(Vector<float> a, Vector<float> b) {
+#if OE_VECTOR_BYTES == 64
+  return _mm512_maskz_max_ps(0xFFFF, a, b);
+#else
+  return _mm256_max_ps(a, b);
+#endif
+}
+#endif
+
 template <class V>
 OE_INLINE ScalarOf<V>* scalars(V* vectors) {
   return reinterpret_cast<ScalarOf<V>*>(vectors);
@@ -204,6 +216,53 @@ OE_INLINE V shuffle(V a, V b) {
     return __builtin_shuffle(a, b, BitsOf<V>{Pick::from(kLane)...});
 #endif
   }(std::make_integer_sequence<int, kLanes<ScalarOf<V>>>{});
+}
+
+// Appends the places of the values that are not zero, and returns the list's new end. It may write kLanes beyond that.
+template <class T>
+OE_INLINE int* list_nonzero(const T* values, int count, int* end) {
+#if defined(OE_X86) && OE_VECTOR_BYTES == 64
+  if constexpr (sizeof(T) == 4) {
+    auto places = from_lanes<int>([](int lane) { return lane; });
+    for (int first = 0; first < count; first += kLanes<T>, places += kLanes<T>) {
+      const auto some = load_first(values + first, lesser(kLanes<T>, count - first));
+      const __mmask16 nonzero = _mm512_cmp_ps_mask(some, Vector<T>{}, _CMP_NEQ_UQ);
+      _mm512_storeu_si512(end, _mm512_maskz_compress_epi32(nonzero, bit_cast<__m512i>(places)));
+      end += __builtin_popcount(nonzero);
+    }
+    return end;
+  }
+#endif
+  for (int k = 0; k < count; ++k) {
+    *end = k;
+    end += bit_cast<BitsOf<T>>(values[k]) << 1 != 0 ? 1 : 0;
+  }
+  return end;
+}
+
+// With few registers, GCC would load a factor again for each multiply-add that uses it.
+template <class V>
+OE_INLINE V loaded_once(V value) {
+#if defined(OE_X86) && OE_VECTOR_BYTES == 32
+  asm("" : "+x"(value));
+#endif
+  return value;
+}
+
+// {first, rest[0], rest[1], ...}
+template <class E>
+OE_INLINE Vector<E> shifted_in(E first, Vector<E> rest) {
+  const Vector<E> copies = first - Vector<E>{};
+#if defined(OE_X86) && OE_VECTOR_BYTES == 64
+  // GCC would turn a chain of shuffles back into sixteen loads, and run out of registers for their addresses.
+  if constexpr (sizeof(E) == 4) {
+    return bit_cast<Vector<E>>(
+        _mm512_maskz_alignr_epi32(0xFFFF, bit_cast<__m512i>(rest), bit_cast<__m512i>(copies), 15));
+  }
+#endif
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) OE_INLINE_LAMBDA {
+    return __builtin_shufflevector(copies, rest, (kLanes<E> - 1 + kLane)...);
+  }(std::make_integer_sequence<int, kLanes<E>>{});
 }
 
 template <int kDistance>

@@ -21,7 +21,7 @@ class SparseRow {
            int64_t{layer.inputs} * vectors_for<T>(layer.outputs) >= 256;
   }
 
-  // `places` has room for the layer's depth, and is null unless it suits.
+  // `places` has room for the layer's depth and a vector more, and is null unless it suits.
   explicit SparseRow(int* places = nullptr) : places_(places) {}
 
   void forget_weights() { has_finite_weights_ = false; }
@@ -82,13 +82,7 @@ class SparseRow {
     V zeros{};
     for (int v = 0; v < layer.inputs / kLanes<T>; ++v) zeros += values[v] == T{0} ? constant<V>(1) : V{};
     if (8 * sum_of(zeros) < static_cast<T>(layer.inputs)) return false;
-    const T* inputs = scalars(values) + layer.first_row - 1;
-    int* end = places_;
-    for (int k = 0, depth = layer.depth; k < depth; ++k) {
-      *end = k;
-      end += bit_cast<BitsOf<T>>(inputs[k]) << 1 != 0 ? 1 : 0;
-    }
-    count_ = static_cast<int>(end - places_);
+    count_ = static_cast<int>(list_nonzero(layer.input_rows().data, layer.depth, places_) - places_);
     return true;
   }
 

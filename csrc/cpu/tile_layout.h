@@ -23,9 +23,9 @@ template <class T>
 struct TileLayer : LinearLayer {
   using V = Vector<T>;
 
-  Panels panels{};  // of the outputs
-  Panels strips{};  // of the inputs, which the backward pass transposes one at a time
-  double cycles = 0;
+  Panels panels{};         // of the outputs
+  Panels strips{};         // of the inputs, which the backward pass transposes one at a time
+  double cycles = 0;       // of the crew's busiest member
   int64_t panel_rows = 0;  // the bias, the inputs, and zeros up to a whole vector of them
   int64_t offset = 0;      // of the first panel in a slot
   Units<V> in{};
@@ -40,20 +40,23 @@ struct TileLayer : LinearLayer {
       return product_cycles(batch, width, inputs) + gradient_cycles(inputs, width, batch, shape.rule);
     });
     panels = forward.panels;
-    cycles = forward.cycles;
+    cycles = forward.cycles * panels.busiest_share(crew_size);
     if (!op.passes_back) return;
     const CostedPanels backward = cheapest_panels(vectors_for<T>(inputs), crew_size, [&](int width) {
       constexpr double kCyclesPerTransposedVector = 1.5;
       return product_cycles(batch, width, outputs) + kCyclesPerTransposedVector * width * outputs;
     });
     strips = backward.panels;
-    cycles += backward.cycles;
+    cycles += backward.cycles * strips.busiest_share(crew_size);
   }
 
   // Row 0 is the bias.
   [[nodiscard]] OE_INLINE Rows<V> panel(V* slot, int index) const {
     return {slot + offset + panels.start(index) * panel_rows, panels.width(index)};
   }
+
+  // Each starts at the constant 1, if there is a bias.
+  [[nodiscard]] OE_INLINE Rows<T> input_rows() const { return scalars(in.values).from_column(first_row - 1); }
 
   [[nodiscard]] OE_INLINE int outputs_in(int panel) const {
     return lesser(panels.width(panel) * kLanes<T>, outputs - panels.start(panel) * kLanes<T>);

@@ -5,6 +5,7 @@
 #include "cpu/hidden_matrices.h"
 #include "cpu/kernels.h"
 #include "cpu/row_loss.h"
+#include "cpu/sparse_block.h"
 #include "cpu/sparse_row.h"
 #include "cpu/tables.h"
 #include "cpu/tile_layout.h"
@@ -131,10 +132,11 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     const Data<T> targets = RowList::by_row(data);
     const RowLoss<T> loss = loss_on(targets, block, totals);
     if (count_right) loss.add_right_answers(this->rows_.target_indices(), count(outputs()), totals.right[0]);
-    loss.template take_losses<false>(this->rows_.target_indices(), count(outputs()), 1, nullptr, [&](int row, T value) {
-      totals.loss[0] += value;
-      if (block.each_loss[0] != nullptr) block.each_loss[0][this->place(outputs(), row).example] += value;
-    });
+    take_losses<false>(loss, 1, nullptr);
+    for (int row = 0; row < count(outputs()); ++row) {
+      totals.loss[0] += row_losses_[row];
+      if (block.each_loss[0] != nullptr) block.each_loss[0][this->place(outputs(), row).example] += row_losses_[row];
+    }
   }
 
   void predict(const Data<T>& data, const Block<T>& block, T* const* to) override {
@@ -157,18 +159,20 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     const int rows = count(op.output);
     SparseRow<T>& sparse = sparse_[op.index];
     const bool skips_zeros = sparse.skips_forward(layer, rows);
+    const bool is_listed = op.index == 0 && sparse_features_.list(layer, rows);
     if (op.index + 1 < program_.ops.count && adds_in_product(program_.ops[op.index + 1])) {
       return forward_with_skip(layer, rows, program_.ops[op.index + 1]);
     }
     if (skips_zeros) {
       return share(layer.panels.count, operations(1, layer.depth, layer.panels), [&](int panel, int) {
         forward_product(1, layer.panels.start(panel), layer.panels.width(panel), sparse.count(),
-                        sparse.of(inputs_of(layer)), down(weights_of(layer, panel)), layer.out);
+                        sparse.of(layer.input_rows()), down(weights_of(layer, panel)), layer.out);
       });
     }
     share(layer.panels.count, operations(rows, layer.depth, layer.panels), [&](int panel, int) {
-      forward_product(rows, layer.panels.start(panel), layer.panels.width(panel), layer.depth, along(inputs_of(layer)),
-                      down(weights_of(layer, panel)), layer.out);
+      if (is_listed && sparse_features_.forward(layer, rows, panel, weights_of(layer, panel))) return;
+      forward_product(rows, layer.panels.start(panel), layer.panels.width(panel), layer.depth,
+                      along(layer.input_rows()), down(weights_of(layer, panel)), layer.out);
     });
   }
 
@@ -188,14 +192,17 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     if (SparseRow<T>& sparse = sparse_[op.index];
         sparse.skips_update(layer, rows, errors.data, parameters_.update.rate[0])) {
       return share(layer.panels.count, operations(1, layer.depth, layer.panels), [&](int panel, int) {
-        sparse.update(parameters_.update, inputs_of(layer).data, errors.data + layer.panels.start(panel),
+        sparse.update(parameters_.update, layer.input_rows().data, errors.data + layer.panels.start(panel),
                       weights_of(layer, panel));
       });
     }
-    share(layer.panels.count, operations(rows, layer.depth, layer.panels), [&](int panel, int) {
+    const bool is_listed = op.index == 0 && sparse_features_.is_listed() && whole_step_.learns(op.weight);
+    share(layer.panels.count, operations(rows, layer.depth, layer.panels), [&](int panel, int member) {
+      const Rows<V> own = errors.from_column(layer.panels.start(panel));
+      if (is_listed && sparse_features_.learn(when_, layer, rows, own, parameters_, weights_of(layer, panel), member))
+        return;
       gradient_product(when_, whole_step_.learns(op.weight) ? layer.depth : 1, layer.panels.width(panel), rows,
-                       down(inputs_of(layer)), down(errors.from_column(layer.panels.start(panel))), parameters_,
-                       weights_of(layer, panel));
+                       down(layer.input_rows()), down(own), parameters_, weights_of(layer, panel));
     });
   }
 
@@ -213,16 +220,18 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   void place_scratch(const GroupShape& shape, Take take) {
     for (int index = 0; index < program_.ops.count; ++index) {
       if (!is_a<Linear>(program_.ops[index]) || !SparseRow<T>::suits(shape, layers_[index])) continue;
-      sparse_[index] = SparseRow<T>(reinterpret_cast<int*>(take(vectors_for<T>(layers_[index].depth))));
+      sparse_[index] = SparseRow<T>(reinterpret_cast<int*>(take(vectors_for<T>(layers_[index].depth) + 1)));
     }
+    if (is_a<Linear>(program_.ops[0])) sparse_features_ = {layers_[0], shape.capacity, this->crew_size(), take};
     for (const TileLayer<T>& layer : layers_) {
       if (layer.strips.count == 0) continue;
       strip_vectors_ = greater(strip_vectors_, row_stride<V>(layer.strips.width(0) * (layer.outputs + kMostAtOnce<T>)));
     }
     const int64_t stride = row_stride<V>(vectors_for<T>(net_.outputs));
-    loss_terms_ = {take(kLanes<T> * stride), stride};
+    loss_terms_ = {take(kLanes<T> * stride * this->crew_size()), stride};
     strips_ = take(strip_vectors_ * this->crew_size());
     row_weights_ = scalars(take(vectors_for<T>(most_rows_of(net_, outputs(), shape.capacity))));
+    row_losses_ = scalars(take(vectors_for<T>(most_rows_of(net_, outputs(), shape.capacity))));
   }
 
   [[nodiscard]] Units<V> units_of(int value) const {
@@ -231,7 +240,20 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
 
   RowLoss<T> loss_on(const Data<T>& targets, const Block<T>& block, Totals& totals) const {
     if (tables_.any() && tables_.is_spoiled()) totals.loss[0] = canonical_nan<double>();
-    return {net_, targets, smoothing_in(block), as_rows(this->values(outputs())), loss_terms_};
+    return {net_, targets, smoothing_in(block), as_rows(this->values(outputs()))};
+  }
+
+  // Into row_losses_. `weights` is null, or has a factor for each row.
+  template <bool kErrors>
+  OE_INLINE void take_losses(const RowLoss<T>& loss, T error_scale, const T* weights) {
+    const int rows = count(outputs());
+    share(vectors_for<T>(rows), int64_t{100} * kLanes<T> * net_.outputs, [&](int stretch, int member) {
+      const int first = stretch * kLanes<T>;
+      const V factors = weights != nullptr ? load_unaligned(weights + first) : constant<V>(1);
+      const V losses = loss.template take<kErrors>(this->rows_.target_indices(), first, lesser(kLanes<T>, rows - first),
+                                                   error_scale * factors, loss_terms_.from_row(member * kLanes<T>));
+      store_unaligned(row_losses_ + first, factors * losses);
+    });
   }
 
   // Null if all are 1.
@@ -261,11 +283,6 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
             layer.outputs};
   }
 
-  // Each row starts at the constant 1, if there is a bias.
-  static OE_INLINE Rows<T> inputs_of(const TileLayer<T>& layer) {
-    return scalars(layer.in.values).from_column(layer.first_row - 1);
-  }
-
   [[nodiscard]] OE_INLINE Rows<V> weights_of(const TileLayer<T>& layer, int panel) const {
     return layer.panel(parameters_.weights(), panel).from_row(layer.first_row);
   }
@@ -286,7 +303,7 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
       const auto columns = [&](int value) {
         return as_rows(this->values(value)).from_column(layer.panels.start(panel));
       };
-      product(rows, layer.panels.width(panel), layer.depth, along(inputs_of(layer)), down(weights_of(layer, panel)),
+      product(rows, layer.panels.width(panel), layer.depth, along(layer.input_rows()), down(weights_of(layer, panel)),
               EmitTo<V, Emit::kPlusSkip>{columns(closing.output), columns(closing.skip)});
     });
   }
@@ -300,10 +317,9 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   void learn(Learn when, const Data<T>& data, const Block<T>& block, Totals& totals) {
     if (!forward(data, block)) return;
     const Data<T> targets = RowList::by_row(data);
-    const RowLoss<T> loss = loss_on(targets, block, totals);
+    take_losses<true>(loss_on(targets, block, totals), block.error_scale[0], weights_by_row(block));
     double total = totals.loss[0];
-    loss.template take_losses<true>(this->rows_.target_indices(), count(outputs()), block.error_scale[0],
-                                    weights_by_row(block), [&](int /*row*/, T value) { total += value; });
+    for (int row = 0, rows = count(outputs()); row < rows; ++row) total += row_losses_[row];
     totals.loss[0] = total;
     prefetch_examples(net_, data, block.upcoming, block.most);
     when_ = when;
@@ -319,8 +335,10 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   HiddenMatrices<T> hidden_;
   Array<int> linear_of_;  // the operation of each tensor that is in a product
   Array<SparseRow<T>> sparse_;
+  SparseBlock<T> sparse_features_;
   Learn when_ = Learn::kNow;
   T* row_weights_ = nullptr;
+  T* row_losses_ = nullptr;
   Rows<V> loss_terms_{};
   V* strips_ = nullptr;
   int64_t strip_vectors_ = 0;  // for each member of the crew
@@ -328,12 +346,20 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
 };
 
 template <class T>
-double tile_cycles(const GroupShape& shape) {
+double tile_cycles(const GroupShape& shape, int crew_size) {
   constexpr double kCyclesPerStep = 250;
   constexpr double kCyclesPerOperation = 100;
   constexpr double kCyclesPerExample = 30;
+  constexpr double kCyclesPerLineBetweenCores = 12;
   double cycles = kCyclesPerStep + kCyclesPerExample * shape.batch;
-  for (const Op& op : shape.net.program->ops) cycles += kCyclesPerOperation + TileLayer<T>(shape, op, 1).cycles;
+  for (const Op& op : shape.net.program->ops) {
+    const TileLayer<T> layer(shape, op, crew_size);
+    cycles += kCyclesPerOperation + layer.cycles;
+    if (crew_size == 1 || !is_a<Linear>(op)) continue;
+    const double numbers = static_cast<double>(most_rows_of(shape.net, op.output, shape.batch)) *
+                           (layer.inputs + layer.outputs);
+    cycles += kCyclesPerLineBetweenCores * numbers * sizeof(T) / kCacheLineBytes;
+  }
   return cycles;
 }
 

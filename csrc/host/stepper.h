@@ -146,7 +146,8 @@ class Stepper {
       for (int lane = 0; lane < size_; ++lane) set_update(optimizer, lane, lane);
     }
     Totals totals;
-    std::ranges::fill(totals.loss, 0.0);
+    OE_UNROLL  // or else it becomes a string instruction, which is slow to start
+    for (double& loss : totals.loss) loss = 0;
     if (!accumulates_) {
       point_at(slots, 0);
       group_->step(data, block_, totals);

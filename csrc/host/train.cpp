@@ -114,9 +114,22 @@ class Trainer {
       if (window_.is_spent()) fill_window(taken);
       runs_.step(job_.optimizer, job_.data, window_.slots(), window_.lane_stride(), window_.is_full());
       worker_.advance(runs);
+      prefetch_outputs(steps - taken);
     }
     worker_.advance(static_cast<double>(steps - taken) * runs);
     for_each_lane(occupied_, [&](int lane) { courses_[lane].step += steps; });
+  }
+
+  // A little at each of the last steps, since a group of tiny runs would otherwise wait for memory as it ends.
+  OE_INLINE void prefetch_outputs(int64_t steps_left) const {
+    constexpr int64_t kLine = kCacheLineBytes / sizeof(T);
+    constexpr int64_t kEach = 4 * kLine;
+    if (kernel_.lanes == 1 || steps_left > params_ * kernel_.lanes / kEach) return;
+    const int64_t end = runs_.run(0) * params_ + steps_left * kEach;
+    for (const T* output : {job_.out.weights, job_.out.deltas}) {
+      if (output == nullptr || end < kEach || end > job_.runs * params_) continue;
+      for (int64_t k = end - kEach; k < end; k += kLine) __builtin_prefetch(output + k, 0, 2);
+    }
   }
 
   // From so many steps beyond each run's course.

@@ -86,14 +86,8 @@ class Workspace {
     examples_ = examples;
     masks_ = masks;
     rows_.list(data, examples, count);
-    using L = Lanes<PlainOf<V>>;
-    const Grid<PlainOf<V>> inputs = values(0).plane(0);
-    const int width = program_.values[0].width;
-    for (int e = 0; e < count && width != 0; ++e) {
-      const T* features = data.features + examples[e] * data.x_stride;
-      int c = 0;
-      for (; c + kLanes <= width; c += kLanes) L::store(in_register(inputs.at(e, c)), L::load(features + c));
-      if (c < width) inputs.store(e, c, L::load_first(features + c, width - c));
+    if (program_.values[0].width != 0) {
+      share_rows(*this, 0, 8, [&](int first, int end) OE_INLINE_LAMBDA { gather_features(first, end); });
     }
     return this->count(outputs()) > 0;
   }
@@ -117,6 +111,18 @@ class Workspace {
   };
 
   [[nodiscard]] OE_INLINE RowsOf rows_of(int value) const { return program_.values[value].rows; }
+
+  OE_INLINE void gather_features(int first, int end) const {
+    using L = Lanes<PlainOf<V>>;
+    const Grid<PlainOf<V>> inputs = values(0).plane(0);
+    const int width = program_.values[0].width;
+    for (int e = first; e < end; ++e) {
+      const T* features = data_->features + examples_[e] * data_->x_stride;
+      int c = 0;
+      for (; c + kLanes <= width; c += kLanes) L::store(in_register(inputs.at(e, c)), L::load(features + c));
+      if (c < width) inputs.store(e, c, L::load_first(features + c, width - c));
+    }
+  }
 
   template <class Take>
   void lay_out(int capacity, Take take) {

@@ -94,6 +94,18 @@ def sparse_inputs():
     yield random_problem(oe.MLP([5, 600, 300, 2]), oe.SGD(0.05), runs=1, batch_size=2, gaps=0.4)
 
 
+def sparse_blocks():
+    """A block of features that are nearly all zero is multiplied without them, unless an overflow would go unseen."""
+    rates = [0.05, 1e3, 1e12, 1e38, 1e150]
+    cases = itertools.product((True, False), (6, 40, 300), (1, 1e25))
+    for (bias, batch_size, scale), optimizer in zip(cases, itertools.cycle(optimizers(rates)), strict=False):
+        net = oe.MLP([70, 150, 3], activation="square", loss="mse", bias=bias)
+        problem = random_problem(net, optimizer, runs=5, batch_size=batch_size, steps=5, gaps=0.2)
+        x = problem.data.x
+        kept = np.random.default_rng(0).random(x.shape) < np.resize([0.02, 0.1, 0, 0.01] * 4 + [1], (len(x), 1))
+        yield problem.but(data=oe.Dataset(x * kept * scale, problem.data.y))
+
+
 @functools.cache
 def references(family, dtype):
     return [(problem, all_outputs(problem, REFERENCE, dtype)) for problem in family()]
@@ -112,6 +124,7 @@ def references(family, dtype):
         divergence,
         tiny_numbers,
         sparse_inputs,
+        sparse_blocks,
     ],
 )
 def test_target_equals_the_reference(fast_target, family):
