@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
@@ -15,6 +16,7 @@ PROBLEMS = {
     "an atomic on floats": r"\b(?:atom|red)\.\S*f(?:32|64)\b",
 }
 LEAST_SHARE = 0.75  # of multiply-adds among a loop's instructions
+LONGEST_STEP = 1350  # with every activation and loss, of which a run takes one
 BIG_LOOP = 1024  # multiply-adds: a stage of 16 terms for a patch of 8 x 8
 
 
@@ -30,19 +32,31 @@ def dump(*options: str) -> str:
     ).stdout
 
 
-def big_loops(sass: str) -> dict[str, float]:
-    """The share of multiply-adds in the loop over stages of each tiled kernel with large patches, branches and all."""
-    shares: dict[str, float] = {}
+def loops(sass: str, pattern: str) -> Iterator[tuple[re.Match[str], list[str]]]:
+    """The instructions of each loop, branches and all, in the kernels whose names match."""
     for function in sass.split("Function : ")[1:]:
-        name = re.match(r"\S*(tiled_[a-z]+)ILi(\d+)", function)
         code = [(int(place, 16), text) for place, text in re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?);", function)]
-        for end, text in code:
+        for end, text in code if (name := re.match(pattern, function)) else ():
             if name and (branch := re.search(r"BRA.* 0x([0-9a-f]+)", text)):
-                loop = [other for place, other in code if int(branch[1], 16) <= place <= end]
-                multiply_adds = sum("FFMA" in other for other in loop)
-                if multiply_adds >= BIG_LOOP and any("LDGSTS" in other for other in loop):
-                    shares.setdefault(f"{name[1]}<{name[2]}>", multiply_adds / len(loop))
+                yield name, [other for place, other in code if int(branch[1], 16) <= place <= end]
+
+
+def big_loops(sass: str) -> dict[str, float]:
+    """The share of multiply-adds in the loop over stages of each tiled kernel with large patches."""
+    shares: dict[str, float] = {}
+    for name, loop in loops(sass, r"\S*(tiled_[a-z]+)ILi(\d+)"):
+        multiply_adds = sum("FFMA" in other for other in loop)
+        if multiply_adds >= BIG_LOOP and any("LDGSTS" in other for other in loop):
+            shares.setdefault(f"{name[1]}<{name[2]}>", multiply_adds / len(loop))
     return shares
+
+
+def smallest_step(sass: str) -> int:
+    """The instructions in the loop over steps of the leanest register kernel: the first that also fetches examples."""
+    found = (loop for _, loop in loops(sass, r"\S*train_registersILi0\S*DescentILb0ELb0EEELb0"))
+    return min(
+        len(loop) for loop in found if all(any(kind in text for text in loop) for kind in ("LDG", "FFMA", "DADD"))
+    )
 
 
 def faults(ptx: str) -> list[str]:
@@ -57,10 +71,21 @@ def main() -> None:
     found += [f"no machine code for {arch}" for arch in ("sm_80", "sm_90") if arch not in machine_code]
     found += [
         f"no {text} in the PTX"
-        for text in ("train_warp", "train_block", "train_registers", "tiled_forward", "fma.rn.f32", ".loc")
+        for text in (
+            "train_warp",
+            "train_block",
+            "train_registers",
+            "tiled_forward",
+            "tiled_operation",
+            "fma.rn.f32",
+            ".loc",
+        )
         if text not in ptx
     ]
-    shares = big_loops(dump("--dump-sass", "--gpu-architecture", "sm_90"))
+    sass = dump("--dump-sass", "--gpu-architecture", "sm_90")
+    shares, step = big_loops(sass), smallest_step(sass)
+    print(f"A step in registers: {step} instructions")
+    found += [f"a step in registers has grown to {step} instructions"] * (step > LONGEST_STEP)
     print("Multiply-adds:", ", ".join(f"{name} {share:.0%}" for name, share in sorted(shares.items())))
     found += [f"{name} is only {share:.0%} multiply-adds" for name, share in shares.items() if share < LEAST_SHARE]
     if {name.partition("<")[0] for name in shares} != {"tiled_forward", "tiled_backward", "tiled_gradient"}:

@@ -1,8 +1,9 @@
 # Finds nvcc, and says how device code is compiled.
-set(cuda_sources backend.cpp call.cpp ensemble.cpp kernels.cpp launcher.cpp layout.cpp memory.cpp plan.cpp query.cpp
-  runtime.cpp tiled_machine.cpp tiles.cpp train.cpp transfer.cpp
-  device/arrays.cu device/ends.cu device/linear.cu device/registers.cu device/resident.cu device/results.cu
-  device/steps.cu)
+set(cuda_sources backend.cpp call.cpp ensemble.cpp hvp.cpp influence.cpp kernels.cpp launcher.cpp layout.cpp memory.cpp
+  orders.cpp plan.cpp query.cpp runtime.cpp tiled_machine.cpp tiles.cpp train.cpp transfer.cpp workspace.cpp
+  device/arrays.cu device/duals.cu device/ends.cu device/linear.cu device/operations.cu device/registers.cu
+  device/resident.cu device/results.cu device/step_adjoint.cu device/steps.cu device/stopping.cu device/tables.cu
+  device/whole_step.cu)
 list(TRANSFORM cuda_sources PREPEND ${PROJECT_SOURCE_DIR}/csrc/cuda/)
 
 if(NOT ORDERENGINE_CUDA OR (ORDERENGINE_CUDA STREQUAL AUTO AND (CMAKE_CROSSCOMPILING OR ORDERENGINE_SANITIZE)))

@@ -6,7 +6,7 @@ add_library(orderengine_objects OBJECT
   core/bounds.cpp core/error.cpp core/init.cpp core/phases.cpp core/software_fma.cpp
   cpu/backend.cpp cpu/instruction_sets.cpp
   host/buffer.cpp host/crew.cpp host/ensemble.cpp host/file.cpp host/group.cpp host/hvp.cpp host/influence.cpp
-  host/machine.cpp host/parallel.cpp host/query.cpp host/row_list.cpp host/sheets.cpp host/train.cpp
+  host/machine.cpp host/parallel.cpp host/query.cpp host/sheets.cpp host/train.cpp
   reference/reference.cpp)
 target_link_libraries(orderengine_objects PUBLIC orderengine_options)
 target_compile_options(orderengine_objects PRIVATE ${vectorised})

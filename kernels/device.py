@@ -14,9 +14,12 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
-from orderengine import MLP, GpuArray, _convert, _native
+from orderengine import BackendUnavailable, GpuArray, _convert, _native
+from orderengine._network import AnyNetwork
+from orderengine.orders import Orders
 
 from .functions import IS_INTERPRETED
+from .plan import Form
 
 PHASES = ("validation", "packing", "training", "evaluation", "copies")  # in the order of the C API
 
@@ -25,7 +28,8 @@ PHASES = ("validation", "packing", "training", "evaluation", "copies")  # in the
 class Examples:
     x: Tensor
     y: Tensor
-    has_labels: bool
+    form: Form
+    scored: Tensor  # (n,): each example's rows that the loss counts
 
 
 class Device:
@@ -73,14 +77,36 @@ class Device:
     def scratch_bytes(self) -> int:
         return int(min(4 << 30, torch.cuda.mem_get_info()[0] // 4)) if self.is_gpu else 1 << 28
 
-    def examples(self, net: MLP, x: Any, y: Any) -> Examples:
-        """`y` may be None."""
-        has_labels = y is not None and y.ndim == 1
-        has_labels &= net.loss == "cross_entropy" or (net.loss == "mse" and net.widths[-1] > 1)
-        inputs = self._rows(x, np.int32 if net.embedding else np.float32)
-        return Examples(
-            inputs, inputs if y is None else self._rows(y, np.int32 if has_labels else np.float32), has_labels
+    def expand(self, orders: Orders, batch: int, runs: slice, steps: range, execution: _native.Execution) -> Tensor:
+        """`(runs, steps x batch)`. A build without the CUDA back end expands them on the host."""
+        window = batch, runs.start, runs.stop - runs.start, steps.start, steps.stop, execution
+        if self.is_gpu:
+            slots = self.empty(runs.stop - runs.start, len(steps) * batch, dtype=torch.int64)
+            self.finish_work()  # which may have had this memory
+            with contextlib.suppress(BackendUnavailable):
+                orders._handle.window_on_gpu(*window, slots.data_ptr())
+                return slots
+        return torch.from_numpy(orders._handle.window(*window)).to(self.place)
+
+    def examples(self, net: AnyNetwork, x: Any, y: Any) -> Examples:
+        """`y` may be None. The engine has checked it, and it means what it does there."""
+        shape = net._shape
+        inputs = self._rows(x, np.int32 if shape.vocabulary else np.float32)
+        context = x.shape[1] if shape.vocabulary else 1
+        ones = torch.ones(len(x), dtype=torch.int64, device=self.place)
+        if y is None:
+            return Examples(inputs, inputs, Form(context), ones)
+        columns = y.shape[1] if y.ndim == 2 else 1
+        takes_labels = shape.outputs > 1 and net.loss != "binary_cross_entropy"
+        are_targets = y.dtype.kind == "f" and columns == shape.outputs
+        if takes_labels and shape.outputs_sequence and columns == context and not are_targets:
+            labels = self._rows(y, np.int32)
+            return Examples(inputs, labels, Form(context, True, True), (labels >= 0).reshape(len(x), -1).sum(1))
+        form = Form(
+            context, takes_labels and columns == 1, shape.outputs_sequence and columns == context * shape.outputs
         )
+        targets = self._rows(y, np.int32 if form.has_labels else np.float32)
+        return Examples(inputs, targets, form, ones * (context if form.scores_each_position else 1))
 
     def _rows(self, array: Any, dtype: type[np.generic]) -> Tensor:
         if isinstance(array, GpuArray):

@@ -1,11 +1,4 @@
-"""The two kernels. Both run the same stages, on these arrays:
-
-weights, firsts, seconds  (runs, params)
-signals                   (runs, M.signals)
-slots                     (steps, runs, batch) example numbers, or -1
-numbers                   (steps, runs, 8): 1 / the count of loss terms, or 0 to skip the step; then the rule's numbers
-scores                    (steps, runs, M.loss_tiles, 2): summed losses and right answers
-"""
+"""The two kernels. Both run the same stages."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +6,9 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from . import stages
 from .functions import IS_INTERPRETED
-
-NUMBERS = tl.constexpr(8)
+from .stages import attention, linear, loss, moves, norm, tables, units
+from .stages.tiles import NUMBERS, Arrays
 
 
 @dataclass(frozen=True)
@@ -35,64 +27,80 @@ class _Constants:
 
 
 def as_constants(value: Any) -> Any:
-    return value if IS_INTERPRETED or isinstance(value, (int, str)) else _Constants(value)
+    return value if IS_INTERPRETED or isinstance(value, (int, float, str)) else _Constants(value)
 
 
 @triton.jit
-def run_tile(
-    tile: tl.tensor,
-    run: tl.tensor,
-    cell: tl.tensor,
-    weights: tl.tensor,
-    firsts: tl.tensor,
-    seconds: tl.tensor,
-    signals: tl.tensor,
-    slots: tl.tensor,
-    numbers: tl.tensor,
-    scores: tl.tensor,
-    x: tl.tensor,
-    y: tl.tensor,
-    x_stride: tl.tensor,
-    y_stride: tl.tensor,
-    M: tl.constexpr,
-    S: tl.constexpr,
-    RULE: tl.constexpr,
-) -> None:
-    """One tile of the stage S for `run`, where cell = step x runs + run"""
-    weights, firsts, seconds = weights + run * M.params, firsts + run * M.params, seconds + run * M.params
-    signals, slots, numbers = signals + run * M.signals, slots + cell * M.batch, numbers + cell * NUMBERS
+def _own(A: Arrays, run: tl.tensor, cell: tl.tensor, M: tl.constexpr) -> Arrays:
+    """The entries of one run and step, where cell = step x runs + run"""
+    row = run * M.params
+    return Arrays(
+        A.weights + row,
+        A.firsts + row,
+        A.seconds + row,
+        A.thirds + row,
+        A.signals + run * M.signals,
+        A.seeds + run,
+        A.slots + cell * M.batch,
+        A.factors + cell * M.batch,
+        A.numbers + cell * NUMBERS,
+        A.counters + cell,
+        A.scores + cell * M.loss_tiles * 2,
+        A.x,
+        A.y,
+        A.x_stride,
+        A.y_stride,
+    )
+
+
+@triton.jit
+def _forward_tile(tile: tl.tensor, A: Arrays, M: tl.constexpr, S: tl.constexpr) -> None:
     if S.kind == "gather":
-        stages.gather(tile, weights, signals, slots, x, x_stride, M, S)
+        tables.gather(tile, A, M, S)
+    elif S.kind == "embed":
+        tables.embed(tile, A, M, S)
+    elif S.kind == "add_positions":
+        tables.add_positions(tile, A, M, S)
     elif S.kind == "forward":
-        stages.forward(tile, weights, signals, M, S)
-    elif S.kind == "loss":
-        stages.loss(tile, signals, slots, tl.load(numbers), scores + cell * M.loss_tiles * 2, y, y_stride, M, S)
-    elif S.kind == "backward":
-        stages.backward(tile, weights, signals, M, S)
-    elif S.kind == "update":
-        stages.update(tile, weights, firsts, seconds, signals, numbers, M, S, RULE)
+        linear.forward(tile, A, M, S)
+    elif S.kind == "norm_forward":
+        norm.forward(tile, A, S)
+    elif S.kind == "attention_forward":
+        attention.forward(tile, A, M, S)
+    elif S.kind == "units_forward":
+        units.forward(tile, A, S)
     else:
-        stages.update_table(tile, weights, firsts, seconds, signals, slots, numbers, x, x_stride, M, S, RULE)
+        loss.loss(tile, A, M, S)
+
+
+@triton.jit
+def _run_tile(tile: tl.tensor, A: Arrays, M: tl.constexpr, S: tl.constexpr, RULE: tl.constexpr) -> None:
+    if S.kind == "backward":
+        linear.backward(tile, A, M, S)
+    elif S.kind == "norm_backward":
+        norm.backward(tile, A, S)
+    elif S.kind == "attention_backward":
+        attention.backward(tile, A, M, S)
+    elif S.kind == "units_backward":
+        units.backward(tile, A, S)
+    elif S.kind == "update":
+        linear.update(tile, A, M, S, RULE)
+    elif S.kind == "update_embedding":
+        tables.update_embedding(tile, A, M, S, RULE)
+    elif S.kind == "update_positions":
+        tables.update_positions(tile, A, M, S, RULE)
+    elif S.kind == "norm_update":
+        norm.update(tile, A, M, S, RULE)
+    elif S.kind == "square":
+        moves.square(tile, A, M, S)
+    elif S.kind == "move_clipped":
+        moves.move_clipped(tile, A, M, S, RULE)
+    else:
+        _forward_tile(tile, A, M, S)
 
 
 @triton.jit(do_not_specialize=["steps", "runs"])
-def fused(
-    steps: tl.tensor,
-    runs: tl.tensor,
-    weights: tl.tensor,
-    firsts: tl.tensor,
-    seconds: tl.tensor,
-    signals: tl.tensor,
-    slots: tl.tensor,
-    numbers: tl.tensor,
-    scores: tl.tensor,
-    x: tl.tensor,
-    y: tl.tensor,
-    x_stride: tl.tensor,
-    y_stride: tl.tensor,
-    PLAN: tl.constexpr,
-    RULE: tl.constexpr,
-) -> None:
+def fused(steps: tl.tensor, runs: tl.tensor, arrays: Arrays, PLAN: tl.constexpr, RULE: tl.constexpr) -> None:
     """One program takes one run through every stage of every step.
 
     Its weights and signals go through global memory, where they stay in the chip's caches. A stage reads what other
@@ -100,75 +108,24 @@ def fused(
     """
     run = tl.program_id(0).to(tl.int64)
     for step in range(steps):
-        cell = run + step * runs.to(tl.int64)
-        if tl.load(numbers + cell * NUMBERS) != 0:
+        A = _own(arrays, run, run + step * runs.to(tl.int64), PLAN.model)
+        if tl.load(A.numbers) != 0:
             for index in tl.static_range(PLAN.stage_count):
                 for tile in range(PLAN.stages[index].tiles):
-                    run_tile(
-                        tile,
-                        run,
-                        cell,
-                        weights,
-                        firsts,
-                        seconds,
-                        signals,
-                        slots,
-                        numbers,
-                        scores,
-                        x,
-                        y,
-                        x_stride,
-                        y_stride,
-                        PLAN.model,
-                        PLAN.stages[index],
-                        RULE,
-                    )
+                    _run_tile(tile, A, PLAN.model, PLAN.stages[index], RULE)
                 if PLAN.stages[index].needs_barrier:
                     tl.debug_barrier()
 
 
 @triton.jit(do_not_specialize=["runs"])
 def tiled(
-    clock: tl.tensor,
-    runs: tl.tensor,
-    weights: tl.tensor,
-    firsts: tl.tensor,
-    seconds: tl.tensor,
-    signals: tl.tensor,
-    slots: tl.tensor,
-    numbers: tl.tensor,
-    scores: tl.tensor,
-    x: tl.tensor,
-    y: tl.tensor,
-    x_stride: tl.tensor,
-    y_stride: tl.tensor,
-    M: tl.constexpr,
-    S: tl.constexpr,
-    RULE: tl.constexpr,
+    clock: tl.tensor, runs: tl.tensor, arrays: Arrays, M: tl.constexpr, S: tl.constexpr, RULE: tl.constexpr
 ) -> None:
     """One program takes one tile of one stage, and reads nothing that it wrote.
 
     The step's number comes from `clock`, so that a CUDA graph of these launches can be replayed.
     """
     run = (tl.program_id(0) // S.tiles).to(tl.int64)
-    cell = run + tl.load(clock) * runs
-    if tl.load(numbers + cell * NUMBERS) != 0:
-        run_tile(
-            tl.program_id(0) % S.tiles,
-            run,
-            cell,
-            weights,
-            firsts,
-            seconds,
-            signals,
-            slots,
-            numbers,
-            scores,
-            x,
-            y,
-            x_stride,
-            y_stride,
-            M,
-            S,
-            RULE,
-        )
+    A = _own(arrays, run, run + tl.load(clock) * runs, M)
+    if tl.load(A.numbers) != 0:
+        _run_tile(tl.program_id(0) % S.tiles, A, M, S, RULE)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from orderengine import Optimizer
 
-from .programs import NUMBERS
+from .stages.tiles import NUMBERS, Arrays
 
 _RUNS_PER_PROGRAM = tl.constexpr(128)
 
@@ -36,8 +36,9 @@ def plan_steps(
     schedule_stride: tl.tensor,
     schedule_length: tl.tensor,
     numbers: tl.tensor,
+    counters: tl.tensor,
 ) -> None:
-    """numbers[step, run], from counts[step, run] of examples and settings[:, run]: lr, decay, beta1, beta2 and eps"""
+    """numbers and counters[step, run], from counts of scored rows and settings[:, run]: lr, decay, betas and eps"""
     run = tl.program_id(0).to(tl.int64) * _RUNS_PER_PROGRAM + tl.arange(0, _RUNS_PER_PROGRAM)
     exists, stride = run < runs, runs.to(tl.int64)
     taken, is_alive = tl.load(tallies + run, exists, 0), tl.load(tallies + stride + run, exists, 0) < 0
@@ -49,6 +50,7 @@ def plan_steps(
         cell = step * stride + run
         count = tl.load(counts + cell, exists, 0)
         factor = tl.load(schedule + run * schedule_stride + tl.minimum(taken, schedule_length - 1), exists, 0.0)
+        tl.store(counters + cell, taken, exists)
         taken += (count > 0).to(tl.int64)
         scale = tl.where((count > 0) & is_alive, 1 / (tl.maximum(count, 1) * terms).to(tl.float64), 0.0)
         values = scale, lr * factor, decay, beta1, beta2, eps, 1 - _power(beta1, taken), 1 - _power(beta2, taken)
@@ -117,13 +119,13 @@ class Tally:
         def own(rows: NDArray[Any]) -> NDArray[Any]:
             return rows[runs] if len(rows) > 1 else rows
 
-        betas = getattr(optimizer, "betas", None) or (getattr(optimizer, "momentum", 0), 0)
+        betas = getattr(optimizer, "betas", None) or (getattr(optimizer, "momentum", 0), getattr(optimizer, "alpha", 0))
         settings = optimizer.lr, optimizer.weight_decay, *betas, getattr(optimizer, "eps", 0)
         rows = np.array([np.broadcast_to(own(np.atleast_1d(value)), size) for value in settings], np.float64)
         schedule = own(np.atleast_2d(1 if optimizer.schedule is None else optimizer.schedule))
         self._settings = torch.tensor(rows, device=place)
         self._schedule = torch.tensor(np.array(schedule, np.float64, order="C"), device=place).expand(size, -1)
-        # Steps taken, the step of divergence, and the examples of this interval and of the whole call.
+        # Steps taken, the step of divergence, and the scored rows of this interval and of the whole call.
         self._tallies = torch.tensor(np.vstack([*start, np.zeros((2, size), np.int64)]), device=place)
         self._interval_losses = torch.zeros(size, dtype=torch.float64, device=place)
         self.curves = torch.full((len(records), size), torch.nan, dtype=torch.float64, device=place)
@@ -139,14 +141,22 @@ class Tally:
         return self._tallies[1]
 
     @property
-    def examples(self) -> int:
+    def scored_rows(self) -> int:
         return int(self._tallies[3].sum())
 
-    def plan(self, counts: Tensor, numbers: Tensor) -> None:
-        """Fills `(steps, runs, 8)` numbers, for the `(steps, runs)` counts of examples in the next steps."""
+    def plan(self, counts: Tensor, arrays: Arrays) -> None:
+        """Fills the numbers and counters, for the `(steps, runs)` counts of scored rows in the next steps."""
         schedule = self._schedule, self._schedule.stride(0), self._schedule.shape[1]
         plan_steps[self._grid](
-            len(counts), self._size, self._terms, counts, self._tallies, self._settings, *schedule, numbers
+            len(counts),
+            self._size,
+            self._terms,
+            counts,
+            self._tallies,
+            self._settings,
+            *schedule,
+            arrays.numbers,
+            arrays.counters,
         )
 
     def count(self, first_step: int, counts: Tensor, scores: Tensor) -> None:

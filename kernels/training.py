@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,10 @@ from orderengine._state import StateParts
 from orderengine._triton import Job, Settings
 
 from . import rules
-from .device import Device, as_tensor
+from .device import Device
 from .plan import make_plan
 from .queries import query_plan, score, spoil, terms_per_example
+from .recipe import first_watch, judge, own_rows, set_recipe
 from .stepper import Stepper, chunk_size
 from .tally import Tally
 
@@ -26,6 +27,10 @@ from .tally import Tally
 def _rule_of(job: Job) -> Any:
     if job.update is not None:
         return job.update
+    if job.optimizer.family == "rmsprop":
+        return rules.centred_rmsprop if job.moments == 3 else rules.rmsprop
+    if job.optimizer.family == "lion":
+        return rules.lion
     if job.optimizer.family == "adam":
         return rules.adamw if isinstance(job.optimizer, AdamW) else rules.adam
     return rules.nesterov if getattr(job.optimizer, "nesterov", False) and job.moments else rules.sgd
@@ -37,26 +42,41 @@ class _Trainer:
         net, runs = job.net, job.runs
         with device.phase("copies", runs):
             self._data = device.examples(net, job.data.x, job.data.y)
-            self._held_out = None if job.held_out is None else device.examples(net, job.held_out.x, job.held_out.y)
-        choices = {"precision": settings.precision, "kernel": settings.kernel}
-        self.plan = make_plan(
-            net, job.batch_size, "learn", has_labels=self._data.has_labels, moments=job.moments, **choices
+            self._held_out = [device.examples(net, data.x, data.y) for data in job.held_out]
+        form = replace(
+            self._data.form,
+            moments=job.moments,
+            drops=net._shape.has_dropout,
+            clips=job.optimizer.clip_norm is not None,
+            smooths=job.parts.label_smoothing is not None and bool(job.parts.label_smoothing.any()),
+            has_scales=bool(job.optimizer.lr_scale or job.optimizer.decay_scale),
+            has_factors=job.parts.example_weights is not None,
         )
-        self.examples = 0
+        self.plan = make_plan(net, job.batch_size, "learn", form, precision=settings.precision, kernel=settings.kernel)
+        self.scored_rows = 0
 
         snapshots = 0 if job.snapshots is None else len(job.snapshots)
         copies = 0 if settings.keep_on_gpu else 2 + job.moments + snapshots
-        _native.check_memory(runs * (4 * copies * net.n_params + 24 * len(job.records) + 16), "the results")
+        _native.check_memory(
+            runs * (4 * copies * net.n_params + (8 + 16 * len(job.held_out)) * len(job.records) + 16), "the results"
+        )
         place = device.place if settings.keep_on_gpu else "cpu"
         self.deltas, *self.state = (
             torch.empty(runs, net.n_params, dtype=torch.float32, device=place) for _ in range(2 + job.moments)
         )
         self.snapshots = torch.empty(runs, snapshots, net.n_params, dtype=torch.float32, device=place)
-        self.curves = np.empty((3, runs, len(job.records)))  # the loss, and the held-out loss and accuracy
+        self.loss = np.empty((runs, len(job.records)))
+        self.held_out = np.empty((2, *self.loss.shape, len(job.held_out)))  # the loss and the accuracy
+        self.watch = first_watch(job)
         self.steps_taken, self.diverged_at = np.zeros(runs, np.int64), np.full(runs, -1, np.int64)
-        self._start: list[Any] = [job.init, None, None]
-        if isinstance(job.init, StateParts):
-            *self._start, self.steps_taken[:], self.diverged_at[:] = job.init[:5]
+        self._start: list[Any] = [job.parts.init, None, None, None]
+        if isinstance(state := job.parts.init, StateParts):
+            self._start = [state.weights, state.first_moment, state.second_moment, state.third_moment]
+            self.steps_taken[:], self.diverged_at[:] = state.steps_taken, state.diverged_at
+
+    @property
+    def operations(self) -> float:
+        return self.plan.operations * self.scored_rows * len(self._job.data) / max(1, int(self._data.scored.sum()))
 
     def train(self, runs: slice) -> None:
         job, device, size = self._job, self._device, runs.stop - runs.start
@@ -66,21 +86,22 @@ class _Trainer:
                 for rows in self.state
             ]
             for rows, given in zip(state, self._start, strict=False):
-                rows.zero_() if given is None else rows.copy_(_rows(given, runs))
+                rows.zero_() if given is None else rows.copy_(own_rows(given, runs))
             stepper = Stepper(self.plan, _rule_of(job), state, self._data, job.stop - job.start, device)
+            set_recipe(job, self.plan, stepper, runs)
             start = self.steps_taken[runs], self.diverged_at[runs]
             tally = Tally(job.optimizer, runs, start, job.records, terms_per_example(job.net), device.place)
         report = self._settings.reporter(runs.start, size, job.runs)
 
         snapshots = {} if job.snapshots is None else {step: index for index, step in enumerate(job.snapshots.tolist())}
-        scored = {} if job.held_out is None else {step: index for index, step in enumerate(job.records.tolist())}
+        scored = {step: index for index, step in enumerate(job.records.tolist()) if job.held_out or self.watch}
         step = job.start
         for pause in sorted({*snapshots, *scored, job.stop}):
             with device.phase("training", size):
                 self._advance(stepper, tally, runs, range(step, pause), report)
             step = pause
             if step in scored:
-                self._score(state[0], tally, runs, scored[step])
+                self._record(state[0], tally, runs, scored[step])
             if step in snapshots:
                 with device.phase("copies", size):
                     self.snapshots[runs, snapshots[step]] = state[0]
@@ -91,12 +112,20 @@ class _Trainer:
     def _advance(
         self, stepper: Stepper, tally: Tally, runs: slice, steps: range, report: Callable[[float], object]
     ) -> None:
-        job = self._job
+        job, given = self._job, self._job.parts.example_weights
+        factors = None if given is None else own_rows(given, runs).to(self._device.place, torch.float32)
         for first in steps[:: stepper.window]:
             end = min(first + stepper.window, steps.stop)
             slots = self._slots(runs, first, end)
-            counts = (slots >= 0).sum(dim=2).contiguous()
-            tally.plan(counts, stepper.numbers)
+            if self.watch is not None:
+                goes_on = torch.from_numpy(self.watch.stopped_at[runs] < 0).to(slots.device)
+                slots = slots.where(goes_on[:, None], -1)
+            if factors is not None:
+                stepper.arrays.factors[: len(slots)] = factors.expand(len(slots), slots.shape[1], -1).gather(
+                    2, slots.clamp(0)
+                )
+            counts = (self._data.scored[slots] * (slots >= 0)).sum(dim=2).contiguous()
+            tally.plan(counts, stepper.arrays)
             tally.count(first, counts, stepper.take(slots))
             self._device.finish_work()
             report((end - job.start) / (job.stop - job.start))
@@ -105,42 +134,38 @@ class _Trainer:
         """`(steps, runs, batch)`, with 1 for the runs if they share one order."""
         job, batch = self._job, self._job.batch_size
         if isinstance(indices := job.orders._parts[0].indices, GpuArray):
-            slots = _rows(indices, runs)[:, first * batch : end * batch].long()
+            slots = own_rows(indices, runs)[:, first * batch : end * batch].long()
             slots = torch.nn.functional.pad(slots, (0, (end - first) * batch - slots.shape[1]), value=-1)
         else:
             own = runs if job.orders.runs > 1 else slice(0, 1)
-            slots = torch.from_numpy(
-                job.orders._handle.window(batch, own.start, own.stop - own.start, first, end, self._settings.execution)
-            ).to(self._device.place)
+            slots = self._device.expand(job.orders, batch, own, range(first, end), self._settings.execution)
         # An array that was changed after it was checked must not lead outside the data.
         slots = slots.where(slots < len(job.data), -1)
         return slots.view(-1, end - first, batch).transpose(0, 1).expand(-1, runs.stop - runs.start, -1)
 
-    def _score(self, weights: Tensor, tally: Tally, runs: slice, record: int) -> None:
-        assert self._held_out is not None
-        with self._device.phase("evaluation", len(weights)):
-            plan = query_plan(self._job.net, self._held_out, "score", self._settings)
-            size = chunk_size(plan, len(weights), self._device)
-            scores = np.hstack(
-                [score(self._job.net, plan, rows, self._held_out, self._device) for rows in weights.split(size)]
-            )
-            self.curves[1:, runs, record] = np.where(tally.diverged_at.cpu().numpy() < 0, scores, np.nan)
+    def _record(self, weights: Tensor, tally: Tally, runs: slice, record: int) -> None:
+        job, alive = self._job, tally.diverged_at.cpu().numpy() < 0
+        goes_on = alive if self.watch is None else alive & (self.watch.stopped_at[runs] < 0)
+        for index, data in enumerate(self._held_out):
+            with self._device.phase("evaluation", len(weights)):
+                plan = query_plan(job.net, data, "score", self._settings)
+                pieces = weights.split(chunk_size(plan, len(weights), self._device))
+                scores = np.hstack([score(job.net, plan, rows, data, self._device) for rows in pieces])
+                self.held_out[:, runs, record, index] = np.where(goes_on, scores, np.nan)
+        if self.watch is not None and record < len(job.records) - job.parts.unjudged_records:
+            losses = self.held_out[0, runs, record, 0] if job.held_out else tally.curves[record].cpu().numpy()
+            judge(job, self.watch, runs, job.records[record], losses, alive, weights)
 
     def _finish(self, state: list[Tensor], tally: Tally, runs: slice) -> None:
         is_spoiled = _is_spoiled(state[0], tally)
         self.steps_taken[runs] = tally.steps_taken.cpu()
         self.diverged_at[runs] = tally.steps_taken.where(is_spoiled & (tally.diverged_at < 0), tally.diverged_at).cpu()
-        self.curves[0, runs] = tally.curves.T.cpu()
-        deltas = state[0] - _rows(self._start[0], runs).to(self._device.place)
+        self.loss[runs] = tally.curves.T.cpu()
+        deltas = state[0] - own_rows(self._start[0], runs).to(self._device.place)
         for rows, result in zip([deltas, *state], [self.deltas, *self.state], strict=True):
             spoil(rows, is_spoiled)
             result[runs] = rows
-        self.examples += tally.examples
-
-
-def _rows(array: Any, runs: slice) -> Tensor:
-    """One row serves all runs."""
-    return as_tensor(array)[runs] if len(array) > 1 else as_tensor(array)
+        self.scored_rows += tally.scored_rows
 
 
 def _is_spoiled(weights: Tensor, tally: Tally) -> Tensor:
@@ -160,17 +185,24 @@ def train(job: Job, settings: Settings) -> Result:
         return rows if settings.keep_on_gpu else rows.numpy()
 
     weights, *moments = map(given_out, trainer.state)
-    first_moment, second_moment = (*moments, None, None)[:2]
-    sizes = [inputs * outputs for inputs, outputs in itertools.pairwise(job.net.widths)]
-    operations = trainer.examples * (6.0 * sum(sizes) - (0 if job.net.embedding else 2 * sizes[0]))
+    first, second, third = (*moments, None, None, None)[:3]
     device.seconds["validation"] = job.checked_at - job.began_at
     return Result(
-        State(weights, first_moment, second_moment, trainer.steps_taken, trainer.diverged_at, job.optimizer.family),
+        State(
+            weights,
+            first,
+            second,
+            trainer.steps_taken,
+            trainer.diverged_at,
+            job.optimizer.family,
+            third_moment=third,
+            watch=trainer.watch,
+        ),
         given_out(trainer.deltas),
-        trainer.curves[0],
+        trainer.loss,
         job.records,
-        trainer.curves[1] if job.held_out is not None else None,
-        trainer.curves[2] if job.has_held_out_accuracy else None,
+        trainer.held_out[0] if job.held_out else None,
+        trainer.held_out[1] if job.has_held_out_accuracy else None,
         given_out(trainer.snapshots) if job.snapshots is not None else None,
         job.snapshots,
         "triton",
@@ -178,5 +210,5 @@ def train(job: Job, settings: Settings) -> Result:
         trainer.plan.kernel,
         1,
         device.number,
-        Timings(**device.seconds, total=time.perf_counter() - job.began_at, operations=operations),
+        Timings(**device.seconds, total=time.perf_counter() - job.began_at, operations=trainer.operations),
     )

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import orderengine as oe
-from support import REFERENCE, Target
+from support import CUDA, REFERENCE, Target
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -66,12 +66,13 @@ def pytest_generate_tests(metafunc):
     """`target` is each back end, instruction set and kernel. A `fast_target` must equal the reference."""
     module = metafunc.module.__name__
     targets = TARGETS + TRITON_TARGETS.get(module, [])
+    general = [target for target in TARGETS if target.backend != "cuda"] + [CUDA]
     choices = {
         "target": targets,
         "fast_target": [target for target in TARGETS if target != REFERENCE],
-        "cpu_target": [target for target in TARGETS if target.backend in ("cpu", "reference")],
+        "recipe_target": general,
         "embedding_target": [target for target in targets if target.embeddings],
-        "layer_target": [target for target in targets if target.backend in ("cpu", "reference") and target.embeddings],
+        "layer_target": [target for target in general if target.embeddings],
     }
     for name in choices.keys() & metafunc.fixturenames:
         marked = [pytest.param(target, id=str(target), marks=_marks(target, module)) for target in choices[name]]
@@ -85,7 +86,7 @@ def _marks(target, module):
     elif module in SAME_BITS:
         repeats = target.kernel == "crew" and target.isa != ISAS[0]
     elif target.backend == "cuda":
-        repeats = target.kernel != "block"
+        repeats = target.kernel not in ("auto", "block")
     else:
         repeats = target.backend == "cpu" and (target.isa != ISAS[0] or target.threads == 3)
     return marks + [pytest.mark.slow] * repeats

@@ -64,11 +64,12 @@ class Target:
     def takes(self, net):
         if isinstance(net, oe.MLP):
             return self.embeddings or net.embedding is None
-        return self.backend in ("auto", "cpu", "reference") and self.kernel != "lanes"
+        return self.kernel != "lanes"
 
 
 REFERENCE = Target("reference")
 AUTO = Target("auto")
+CUDA = Target("cuda", dtypes=("float32",))
 
 
 @dataclass(frozen=True, eq=False)

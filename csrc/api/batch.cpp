@@ -146,17 +146,16 @@ void BatchReader<T>::read_objective(const oe_batch& batch, Batch<T>& result) {
     RunCount runs;
     result.objective.label_smoothing = checked_smoothing(batch.label_smoothing, result.loss, runs);
     runs.require(runs_, "label_smoothing", "the ensemble");
-    if (device_ >= 0 && result.objective.label_smoothing.data != nullptr) refuse_on_gpu("label_smoothing");
   }
   const oe_array& weights = batch.example_weights;
   if (weights.ndim == 0) return;
-  if (device_ >= 0) refuse_on_gpu("example_weights");
   check_place(weights, "example_weights");
   if (weights.rows != batch.x.rows || weights.columns != 1)
     refuse("example_weights has shape ", shape_of(weights), ", but x has ", batch.x.rows, " examples in all");
-  Unchecked never{};
-  result.objective.example_weights = {
-      read_array<T>(weights, {"example_weights", 0, kLargest<T>, nullptr}, weights_, never).data, 0};
+  const PerRun<T> rows =
+      read_array<T>(weights, {"example_weights", 0, kLargest<T>, nullptr}, weights_, result.unchecked[2]);
+  if (rows.stride != 1 && weights.rows > 1) refuse("example_weights is on a GPU, so it must be contiguous");
+  result.objective.example_weights = {rows.data, 0};
 }
 
 template <class T>

@@ -64,6 +64,8 @@ class CheckedEnsemble {
     {
       const Range range(Phase::kValidation, runs_);
       batch = reader_.read(given);
+      if (watches_.are_kept() && batch.mask.data != reader_.host_mask().data)
+        refuse("mask is on a GPU, but an ensemble whose runs may stop early needs it on the host");
       if (watches_.are_kept()) batch.mask = watches_.without_stopped(batch.mask, batch.examples_per_run);
       check_schedule(watches_.are_kept() ? batch.mask : reader_.host_mask(), batch.examples_per_run);
     }
@@ -118,7 +120,6 @@ class CheckedEnsemble {
     RunCount count;
     const Stopping stopping = checked_stopping(patience, stop_at_loss, 1, count);
     count.require(runs_, "patience or stop_at_loss", "the ensemble");
-    if (placement_.execution.device >= 0) refuse_on_gpu("early stopping");
     const auto now = blank_state(runs_);
     read_rows(0, runs_, now->template from_row<T>(0));
     watches_.begin(stopping.patience.data != nullptr, origin(0));
@@ -162,7 +163,6 @@ class CheckedEnsemble {
     start.require_family_of(optimizer_->values());
     if (start.type() != origins_.weights.type) refuse("init must be float", 8 * sizeof(T), ", as the ensemble is");
     const OwnedState copy(start.state());
-    if (copy.watch != nullptr && placement_.execution.device >= 0) refuse_on_gpu("early stopping");
     if (copy.weights.rows != 1 && copy.weights.rows != count)
       refuse("init has ", copy.weights.rows, " runs, but ", count, " are to be overwritten");
     const StateIn<T> rows = Start::rows_of<T>(copy);
@@ -198,8 +198,6 @@ class CheckedEnsemble {
     runs.require(runs_, "the optimizer", "the ensemble");
     if (lacks_steps(optimizer->values().schedule))
       refuse("an ensemble has no order whose steps the schedule could span; give the schedule its steps");
-    const char* recipe = beyond_gpu(optimizer->values());
-    if (recipe != nullptr && placement_.execution.device >= 0) refuse_on_gpu(recipe);
     optimizer->keep_copies(runs_);
     return optimizer;
   }

@@ -173,19 +173,8 @@ void with_job(const oe_train_options& options, Body body) {
 }
 
 template <class T>
-const char* recipe_beyond_gpu(const TrainJob<T>& job) {
-  if (job.objective.label_smoothing.data != nullptr) return "label_smoothing";
-  if (job.objective.example_weights.data != nullptr) return "example_weights";
-  if (job.stopping.patience.data != nullptr) return "patience";
-  if (job.stopping.stop_at_loss.data != nullptr) return "stop_at_loss";
-  if (job.out.watch != nullptr || job.out.best_weights != nullptr) return "early stopping";
-  return beyond_gpu(job.optimizer);
-}
-
-template <class T>
 Needs needs_of(const TrainJob<T>& job, const oe_train_options& options, const Start& start) {
   Needs needs(job.net, job.runs, job.stop_step - job.start_step, job.orders.batch_size, sizeof(T));
-  needs.beyond_gpu = recipe_beyond_gpu(job);
   start.include_in(needs);
   options.data->include_in(needs);
   for (const oe_dataset* set : held_out_sets(options)) set->include_in(needs);

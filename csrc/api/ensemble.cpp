@@ -32,9 +32,6 @@ oe_status oe_ensemble_create(const oe_ensemble_options* options, const oe_execut
     const oe_ensemble_options whole = sized(options, "options");
     const Start start(required(whole.net, "net").network, whole.init, whole.state);
     Needs needs;
-    needs.beyond_mlp = whole.net->network.beyond_mlp;
-    RunCount runs;
-    needs.beyond_gpu = beyond_gpu(CheckedOptimizer(whole.optimizer, whole.net->lowered.get(), runs).values());
     start.include_in(needs);
     const Placement placement = place(execution, needs);
     result = start.type() == OE_FLOAT32

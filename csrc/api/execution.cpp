@@ -25,8 +25,7 @@ bool deserves_a_gpu(const Needs& needs, const Execution& execution) {
   constexpr double kOperationsPerCore = 1e10;
   constexpr double kOperationsPerCoreAndStep = 5e5;
   const double step = needs.runs * needs.operations_per_step / execution.threads;
-  return needs.is_float32 && needs.beyond_mlp == nullptr && needs.beyond_gpu == nullptr &&
-         step >= kOperationsPerCoreAndStep && step * needs.steps >= kOperationsPerCore &&
+  return needs.is_float32 && step >= kOperationsPerCoreAndStep && step * needs.steps >= kOperationsPerCore &&
          std::string_view(execution.kernel) == "auto" && getpid() == kLoadingProcess;
 }
 
@@ -63,8 +62,7 @@ Needs::Needs(const Network& net, int64_t run_count, int64_t step_count, int64_t 
     : runs(static_cast<double>(run_count)),
       steps(static_cast<double>(step_count)),
       operations_per_step(6 * weight_uses(net) * static_cast<double>(batch_size)),
-      is_float32(number_bytes == sizeof(float)),
-      beyond_mlp(net.beyond_mlp) {}
+      is_float32(number_bytes == sizeof(float)) {}
 
 void Needs::include(const oe_array& array, const char* name) {
   if (array.ndim == 0 || array.memory != OE_CUDA) return;
@@ -73,10 +71,6 @@ void Needs::include(const oe_array& array, const char* name) {
   }
   device = array.device;
   array_on_device = name;
-}
-
-void refuse_on_gpu(const char* recipe) {
-  refuse("the cuda back end doesn't run ", recipe, "; use backend 'cpu', with arrays on the host");
 }
 
 Execution execution_of(const oe_execution* requested) {
@@ -113,12 +107,7 @@ Placement place(const oe_execution* requested, const Needs& needs) {
            "; leave device out");
   }
   execution.device = std::max(execution.device, needs.device);
-  if (name == "cuda" || execution.device >= 0) {
-    if (needs.beyond_gpu != nullptr) refuse_on_gpu(needs.beyond_gpu);
-    if (needs.beyond_mlp == nullptr) return on_gpu(execution);
-    refuse("the cuda back end runs only what an MLP can express, which ", needs.beyond_mlp,
-           " goes beyond; use backend 'cpu', with arrays on the host");
-  }
+  if (name == "cuda" || execution.device >= 0) return on_gpu(execution);
   return deserves_a_gpu(needs, execution) ? on_gpu_if_possible(execution) : Placement{cpu_backend(), execution};
 }
 

@@ -17,8 +17,6 @@ struct Needs {
   double steps = 0;
   double operations_per_step = 0;  // of one run
   bool is_float32 = true;
-  const char* beyond_mlp = nullptr;
-  const char* beyond_gpu = nullptr;  // names a part of the recipe that only the CPU runs
   int device = -1;
   const char* array_on_device = nullptr;
 };
@@ -27,8 +25,6 @@ struct Placement {
   const Backend& backend;
   Execution execution;
 };
-
-[[noreturn]] void refuse_on_gpu(const char* recipe);
 
 // Fills in the defaults. `requested` may be null.
 Execution execution_of(const oe_execution* requested);

@@ -57,7 +57,7 @@ oe_status oe_influence(const oe_influence_options* options, const oe_execution* 
       if (!(whole.memory >= 0))
         refuse("memory is ", whole.memory, ", but must be a number of bytes, or 0 for no limit");
       Needs needs = needs_of(job, training, start);
-      needs.beyond_gpu = "influence";
+      needs.steps = 0;  // so that it takes a GPU only when asked to
       const auto targets = checked_sets<T>(whole.targets, whole.target_count, 1, "targets", job.net, needs);
       const auto probes = checked_sets<T>(whole.probes, whole.probe_count, 0, "probes", job.net, needs);
       const auto steps = static_cast<double>(job.stop_step - job.start_step);

@@ -240,7 +240,7 @@ void Builder::assign_error_buffers() {
   out_.program.error_buffers = static_cast<int>(readers.size());
 }
 
-// The GPU back ends read a network as dense layers of one activation, after a flattened embedding or none.
+// Some GPU kernels read a network as dense layers of one activation, after a flattened embedding or none.
 void Builder::recognise_mlp() {
   const size_t first = net_.vocabulary != 0 ? 1 : 0;
   for (size_t index = first; index < out_.ops.size() && net_.beyond_mlp == nullptr; ++index) {

@@ -8,6 +8,7 @@
 #include "api/input_array.h"
 #include "api/settings.h"
 #include "core/activation.h"
+#include "core/demands.h"
 #include "core/init.h"
 #include "core/losses.h"
 #include "host/parallel.h"
@@ -24,6 +25,12 @@ Loss loss_named(const char* name) {
     if (const char* known = traits_of(static_cast<Loss>(index)).name) names.emplace_back(known);
   }
   return static_cast<Loss>(index_of(name, names, "loss"));
+}
+
+const char* activation_name(int index) {
+  const char* name = nullptr;
+  Activations::visit(index, [&]<class Kind>(Kind) { name = Kind::kName; });
+  return name;
 }
 
 // An MLP's own checks, which name its arguments, and then its layers.
@@ -66,9 +73,7 @@ std::vector<oe_layer> layers_of(const oe_net_options& options) {
 
 int activation_named(const char* name, const char* what) {
   std::vector<std::string_view> names;
-  for (int index = 0; index < Activations::kCount; ++index) {
-    Activations::visit(index, [&]<class Kind>(Kind) { names.emplace_back(Kind::kName); });
-  }
+  for (int index = 0; index < Activations::kCount; ++index) names.emplace_back(activation_name(index));
   return index_of(name, names, what);
 }
 
@@ -162,6 +167,40 @@ oe_status oe_net_tensor(const oe_net* net, int64_t index, oe_tensor* tensor) {
         found.role == oe::Role::kBias || found.role == oe::Role::kZeros || found.role == oe::Role::kOnes;
     oe::required(tensor, "tensor") = {lowered.tensor_names[static_cast<size_t>(index)].c_str(), found.offset,
                                       is_vector ? 0 : found.rows, found.columns};
+  });
+}
+
+int64_t oe_net_operations(const oe_net* net) { return net != nullptr ? net->network.program->ops.count : 0; }
+
+oe_status oe_net_operation(const oe_net* net, int64_t context, int64_t index, oe_operation* operation) {
+  using namespace oe;
+  return guarded([&] {
+    const Network network = fitted_to(required(net, "net").network, context);
+    require_between(index, 0, network.program->ops.count - 1, "index");
+    const Op& op = network.program->ops[static_cast<int>(index)];
+    const Value& output = network.program->values[op.output];
+    const char* kind = nullptr;
+    Operations::visit(op.kind,
+                      [&]<class Kind>(Kind) { kind = Kind::kLayers[op.centres ? 0 : std::size(Kind::kLayers) - 1]; });
+    const oe_operation whole{sized(operation, "operation").size,
+                             kind,
+                             op.layer,
+                             op.input,
+                             op.output,
+                             op.skip,
+                             op.weight,
+                             op.bias,
+                             output.width,
+                             op.heads,
+                             activation_name(op.activation),
+                             activation_name(output.activation),
+                             op.eps,
+                             op.dropout,
+                             demands_of(network, op, 1).row_operations,
+                             output.rows != RowsOf::kExamples ? 1 : 0,
+                             op.passes_back ? 1 : 0,
+                             op.causal ? 1 : 0};
+    write_back(whole, operation);
   });
 }
 

@@ -101,12 +101,6 @@ OptimizerTraits optimizer_traits(int kind) {
   return traits;
 }
 
-const char* beyond_gpu(const Optimizer& optimizer) {
-  if (optimizer.kind >= GpuOptimizers::kCount) return optimizer_traits(optimizer.kind).name;
-  if (optimizer.clip_norm.data != nullptr) return "clip_norm";
-  return optimizer.groups != nullptr ? "lr_scale or decay_scale" : nullptr;
-}
-
 CheckedOptimizer::CheckedOptimizer(const oe_optimizer* given, const Lowered* net, RunCount& runs) {
   const oe_optimizer options = sized(given, "optimizer");
   require_between(options.kind, 0, Optimizers::kCount - 1, "the optimizer's kind");

@@ -20,9 +20,6 @@ OptimizerTraits optimizer_traits(int kind);
 
 inline int family_of(const Optimizer& optimizer) { return optimizer_traits(optimizer.kind).family; }
 
-// The name of what in an optimizer only the CPU runs, or null.
-const char* beyond_gpu(const Optimizer& optimizer);
-
 // Checks every value, counts the optimizer's runs, and picks the cheapest rule that serves them all.
 class CheckedOptimizer {
  public:

@@ -6,6 +6,7 @@
 
 #include "api/execution.h"
 #include "core/expand.h"
+#include "cuda/backend.h"
 #include "host/machine.h"
 #include "host/parallel.h"
 
@@ -330,24 +331,49 @@ oe_status oe_orders_expand(const oe_orders* orders, int64_t batch_size, const oe
   return oe_orders_window(orders, batch_size, 0, oe_orders_runs(orders), 0, steps, execution, indices);
 }
 
+namespace oe {
+namespace {
+
+// The slots of each run.
+int64_t window_length(const oe_orders& orders, const Orders& stepped, const cuda::RunsAndSteps& wanted,
+                      const int64_t* indices) {
+  require_between(wanted.start_step, 0, stepped.steps, "start_step");
+  require_between(wanted.stop_step, wanted.start_step, stepped.steps, "stop_step");
+  const int64_t length = (wanted.stop_step - wanted.start_step) * stepped.batch_size;
+  if (length == 0) return 0;
+  required(indices, "indices");
+  for (const OwnedPart& part : orders.parts) {
+    if (part.indices() != nullptr) require_on_host(part.indices()->array(), "an array among the orders to expand");
+  }
+  require_between(wanted.first_run, 0, orders.runs.value() - 1, "first_run");
+  require_between(wanted.runs, 1, std::min(orders.runs.value() - wanted.first_run, kLargestCount / length),
+                  "the number of runs");
+  return length;
+}
+
+}  // namespace
+}  // namespace oe
+
+oe_status oe_orders_window_on_gpu(const oe_orders* orders, int64_t batch_size, int64_t first_run, int64_t runs,
+                                  int64_t start_step, int64_t stop_step, const oe_execution* execution,
+                                  int64_t* indices) {
+  return oe::guarded([&] {
+    const oe::SteppedOrders stepped = oe::required(orders, "orders").in_steps(batch_size);
+    const oe::cuda::RunsAndSteps wanted{first_run, runs, start_step, stop_step};
+    if (oe::window_length(*orders, stepped.view(), wanted, indices) != 0)
+      oe::cuda::expand_orders(stepped.view(), wanted, oe::execution_of(execution), indices);
+  });
+}
+
 oe_status oe_orders_window(const oe_orders* orders, int64_t batch_size, int64_t first_run, int64_t runs,
                            int64_t start_step, int64_t stop_step, const oe_execution* execution, int64_t* indices) {
   return oe::guarded([&] {
     constexpr int64_t kSlotsPerTask = 1 << 14;
     constexpr int64_t kOperationsPerSlot = 300;
     const oe::SteppedOrders stepped = oe::required(orders, "orders").in_steps(batch_size);
-    oe::require_between(start_step, 0, stepped.steps, "start_step");
-    oe::require_between(stop_step, start_step, stepped.steps, "stop_step");
-    const int64_t length = (stop_step - start_step) * batch_size;
+    const int64_t length =
+        oe::window_length(*orders, stepped.view(), {first_run, runs, start_step, stop_step}, indices);
     if (length == 0) return;
-    oe::required(indices, "indices");
-    for (const oe::OwnedPart& part : orders->parts) {
-      if (part.indices() != nullptr)
-        oe::require_on_host(part.indices()->array(), "an array among the orders to expand");
-    }
-    oe::require_between(first_run, 0, orders->runs.value() - 1, "first_run");
-    oe::require_between(runs, 1, std::min(orders->runs.value() - first_run, oe::kLargestCount / length),
-                        "the number of runs");
     const int64_t tasks_per_run = oe::divide_up(length, kSlotsPerTask);
     oe::for_each_task(runs * tasks_per_run, std::min(length, kSlotsPerTask) * kOperationsPerSlot,
                       oe::execution_of(execution), [&](int64_t task) {

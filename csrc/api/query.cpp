@@ -38,7 +38,6 @@ void run_typed(const Request& request) {
                         "the predictions");
   }
   Needs needs(net, job.runs, 1, job.data.count, sizeof(T));
-  if (job.query == Query::kEachLoss) needs.beyond_gpu = "each example's loss";
   needs.include(*request.weights, "weights");
   data.include_in(needs);
   const Placement placement = place(request.execution, needs);

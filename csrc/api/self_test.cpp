@@ -1,6 +1,7 @@
 #include "api/self_test.h"
 
 #include <atomic>
+#include <string_view>
 #include <vector>
 
 #include "api/net.h"
@@ -24,22 +25,24 @@ struct Case {
   int32_t optimizer;
   double momentum;
   int64_t batch_size;
+  bool is_transformer = false;  // in place of the widths, and with clipping
 };
 
-// Between them they reach every size of patch, exp, log, division and square root, a step of two blocks, and
-// the kernel that keeps a run in registers.
+// Between them they reach every size of patch, exp, log, division and square root, a step of two blocks, the kernel
+// that keeps a run in registers, and the operations on half warps.
 constexpr Case kCases[] = {
     {{6, 9, 9, 5}, "tanh", "cross_entropy", 11, OE_ADAMW, 0, 5},
     {{9, 66, 66, 3}, "relu", "mse", 0, OE_SGD, 0.9, 34},
     {{3, 4, 2, 2}, "gelu_tanh", "cross_entropy", 0, OE_SGD, 0, 260},
     {{5, 14, 9, 3}, "relu", "cross_entropy", 0, OE_ADAMW, 0, 1},
+    {{}, nullptr, "cross_entropy", 11, OE_ADAMW, 0, 2, true},
 };
 
 class Trial {
  public:
-  explicit Trial(const Case& shape) : shape_(shape), net_(options_of(shape)), init_(net_.network.params) {
+  explicit Trial(const Case& shape) : shape_(shape), net_(net_of(shape)), init_(net_.network.params) {
     init_weights(net_.network, Scheme::kPyTorch, 1, init_.data());
-    for (int32_t k = 0; k < kExamples + net_.network.inputs; ++k) {
+    for (int32_t k = 0; k < kExamples + net_.network.inputs + net_.network.context; ++k) {
       features_.push_back(static_cast<float>(k * k % 23 - 11) / 7);
       tokens_.push_back(k * k % 11);
       labels_.push_back(k % net_.network.outputs);
@@ -74,6 +77,8 @@ class Trial {
     options.lr = options.eps = options.weight_decay = {&kRate, 1};
     options.beta1 = options.beta2 = {&kBeta, 1};
     options.momentum = {&shape_.momentum, 1};
+    const oe_setting clipping{"clip_norm", {&kRate, 1}};
+    if (shape_.is_transformer) options.settings = {&clipping, 1};
     RunCount runs;
     const CheckedOptimizer optimizer(&options, net_.lowered.get(), runs);
     job.optimizer = optimizer.values();
@@ -95,9 +100,21 @@ class Trial {
   }
 
  private:
-  static oe_net_options options_of(const Case& shape) {
-    return {sizeof(oe_net_options),       shape.widths, 4, shape.activation, shape.loss, 1, shape.vocabulary,
-            shape.vocabulary != 0 ? 2 : 0};
+  static oe_net net_of(const Case& shape) {
+    if (!shape.is_transformer) {
+      return oe_net({sizeof(oe_net_options), shape.widths, 4, shape.activation, shape.loss, 1, shape.vocabulary,
+                     shape.vocabulary != 0 ? 2 : 0});
+    }
+    constexpr int64_t kDim = 18;
+    std::vector<oe_layer> layers;
+    for (const char* kind : {"embedding", "positions", "residual", "layer_norm", "attention", "tied_head"}) {
+      oe_layer& layer = layers.emplace_back(oe_default_layer(kind));
+      layer.inputs = layers.size() == 1 ? shape.vocabulary : kDim;
+      layer.outputs = kDim;
+      layer.context = 3;
+      layer.heads = layer.layers = 2;
+    }
+    return {layers, shape.loss};
   }
 
   const Case& shape_;
@@ -113,6 +130,7 @@ const char* first_faulty_kernel(const Backend& gpu, const Execution& execution) 
     const Trial trial(shape);
     const std::vector<float> expected = trial.run(cpu_backend(), {"auto", "auto", 1, {}});
     for (const char* kernel : kKernels) {
+      if (shape.is_transformer && kernel != std::string_view("tiled")) continue;
       if (trial.run(gpu, {"auto", kernel, 1, {}, execution.device, execution.stream}) != expected) return kernel;
     }
   }

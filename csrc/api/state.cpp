@@ -135,7 +135,6 @@ void Start::require_family_of(const Optimizer& optimizer) const {
 void Start::include_in(Needs& needs) const {
   needs.include(state_.weights, "init");
   for (const auto& [member, name] : std::span(kStateArrays).subspan(1)) needs.include(state_.*member, name);
-  if (state_.watch != nullptr) needs.beyond_gpu = "early stopping";
 }
 
 }  // namespace oe

@@ -1,5 +1,5 @@
 #include "api/checked_job.h"
-#include "core/walk.h"
+#include "core/demands.h"
 
 namespace oe {
 namespace {

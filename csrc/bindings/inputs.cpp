@@ -67,6 +67,18 @@ py::tuple describe_net(const Net& net) {
                         shape.outputs_sequence != 0, shape.has_dropout != 0, shape.beyond_mlp);
 }
 
+py::list operations_of(const Net& net, int64_t context) {
+  py::list all;
+  for (int64_t index = 0; index < oe_net_operations(net.pointer.get()); ++index) {
+    oe_operation op = oe_default_operation();
+    check(oe_net_operation(net.pointer.get(), context, index, &op));
+    all.append(py::make_tuple(op.kind, op.layer, op.input, op.output, op.skip, op.weight, op.bias, op.width, op.heads,
+                              op.activation, op.folded_activation, op.eps, op.p, op.operations, op.per_position != 0,
+                              op.passes_back != 0, op.causal != 0));
+  }
+  return all;
+}
+
 py::array init_weights(const Net& net, const std::string& scheme, const Vector<uint64_t>& seeds,
                        const Execution& execution) {
   const py::ssize_t count = seeds.size();
@@ -134,6 +146,14 @@ py::array count_non_empty_steps(const Orders& orders, int64_t batch_size) {
   return counts;
 }
 
+void window_on_gpu(const Orders& orders, int64_t batch_size, int64_t first_run, int64_t runs, int64_t start,
+                   int64_t stop, const Execution& execution, uintptr_t address) {
+  execution.run([&](const oe_execution* options) {
+    return oe_orders_window_on_gpu(orders.pointer.get(), batch_size, first_run, runs, start, stop, options,
+                                   static_cast<int64_t*>(pointer_to(address)));
+  });
+}
+
 py::array window(const Orders& orders, int64_t batch_size, int64_t first_run, int64_t runs, int64_t start, int64_t stop,
                  const Execution& execution) {
   py::array indices = allocate(py::dtype::of<int64_t>(), {runs, stop - start, batch_size}, "the orders' array");
@@ -156,6 +176,7 @@ void bind_inputs(py::module_& module) {
       .def(py::init(&make_net))
       .def_static("from_layers", make_layered_net)
       .def("describe", describe_net)
+      .def("operations", operations_of)
       .def_property_readonly("params", [](const Net& net) { return oe_net_params(net.pointer.get()); })
       .def("init", init_weights);
   py::class_<Dataset>(module, "Dataset").def(py::init(&make_dataset));
@@ -163,6 +184,7 @@ void bind_inputs(py::module_& module) {
       .def(py::init(&make_orders))
       .def_property_readonly("runs", [](const Orders& orders) { return oe_orders_runs(orders.pointer.get()); })
       .def("steps", count_steps)
+      .def("window_on_gpu", window_on_gpu)
       .def("non_empty_steps", count_non_empty_steps)
       .def("window", window)
       .def("expand", expand);

@@ -53,7 +53,7 @@ struct Batch {
   int64_t examples_per_run;
   Mask mask;
   Loss loss;
-  Unchecked unchecked[2];  // x and y
+  Unchecked unchecked[3];  // x, y and the examples' weights
   Objective<T> objective;
 };
 

@@ -15,6 +15,12 @@ constexpr int kLanesOf = Lanes<PlainOf<V>>::kCount;
 
 constexpr int kMostLanes = 16;  // of any instruction set
 
+template <class V>
+OE_INLINE V in_every_lane(V x, int lane) {
+  return Planes<V>::make(
+      [&](int p) OE_INLINE_LAMBDA { return splat<PlainOf<V>>(Lanes<PlainOf<V>>::at(Planes<V>::get(x, p), lane)); });
+}
+
 // Entry (index, depth) of a product's left factor, in every lane.
 template <class V>
 struct Entries {

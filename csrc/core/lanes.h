@@ -1,5 +1,5 @@
-// What operations need of a number that holds several neighbouring units. This is the case of one lane; cpu/simd.h and
-// cpu/vector_lanes.h supply vectors.
+// What operations need of a number that holds several neighbouring units. This is the case of one lane;
+// cpu/vector_lanes.h supplies vectors, and cuda/device/half_warp.cuh threads.
 #pragma once
 
 #include "core/number.h"
@@ -15,10 +15,15 @@ struct Lanes {
   static OE_INLINE T numbers() { return 0; }
   static OE_INLINE Words word_numbers() { return 0; }
   static OE_INLINE T from_words(Words below_2_to_31) { return static_cast<T>(below_2_to_31); }
+  static OE_INLINE T at(T x, int /*lane*/) { return x; }
   static OE_INLINE bool all_finite(T x) { return is_finite(x); }
 
   // None needs alignment. The `_first` forms touch only the first `count` lanes, from 1 to all.
   static OE_INLINE T load(const T* from) { return *from; }
+  template <class Word>
+  static OE_INLINE Words load_words(const Word* from) {
+    return static_cast<Words>(*from);
+  }
   static OE_INLINE T load_first(const T* from, int /*count*/) { return *from; }
   static OE_INLINE void store(T* to, T value) { *to = value; }
   static OE_INLINE void store_first(T* to, T value, int /*count*/) { *to = value; }

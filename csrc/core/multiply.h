@@ -12,8 +12,8 @@ namespace multiplying {
 
 // A tile of kRows x kVectors sums in registers, of whose last vector `last_lanes` count.
 template <int kRows, int kVectors, class V>
-__attribute__((noinline)) void tiles(int count, int last_lanes, int depth, Entries<V> left, Grid<V> right, Grid<V> out,
-                                     From start) {
+OE_OUT_OF_LINE void tiles(int count, int last_lanes, int depth, Entries<V> left, Grid<V> right, Grid<V> out,
+                          From start) {
   constexpr int kLanes = kLanesOf<V>;
   const bool is_whole = last_lanes == kLanes;
   for (; count > 0; --count, left.data += kRows * left.index_stride, out = out.from(kRows)) {
@@ -58,8 +58,8 @@ OE_INLINE void strip(int rows, int last_lanes, int depth, Entries<V> left, Grid<
 
 // The depth is at least 1. Of `out` it touches nothing beyond rows x columns.
 template <class V>
-__attribute__((noinline)) void multiply(int rows, int columns, int depth, Entries<V> left, Grid<V> right, Grid<V> out,
-                                        From start = From::kZero) {
+OE_OUT_OF_LINE void multiply(int rows, int columns, int depth, Entries<V> left, Grid<V> right, Grid<V> out,
+                             From start = From::kZero) {
   constexpr int kLanes = kLanesOf<V>;
   constexpr int kSums = Lanes<PlainOf<V>>::kAccumulators / Planes<V>::kCount;
   int first = 0;

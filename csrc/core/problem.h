@@ -34,7 +34,7 @@ struct Network {
   int block_examples;
   int64_t params;
 
-  // The network as the GPU back ends read it, unless `beyond_mlp` names a layer that they can't run.
+  // The network as dense layers, for the kernels that run nothing else, unless `beyond_mlp` names another.
   const char* beyond_mlp;
   const Layer* layers;
   int depth;
@@ -122,6 +122,9 @@ OE_INLINE bool outputs_sequence(const Network& net) { return net.program->values
 OE_INLINE int64_t outputs_per_example(const Network& net) {
   return int64_t{net.outputs} * (outputs_sequence(net) ? net.context : 1);
 }
+
+// The examples in a block of `hvp`, whose bits depend on it.
+OE_INLINE int hvp_block(const Network& net) { return lesser(48, net.block_examples); }
 
 // Roughly the multiply-adds of one example's forward pass, for planning.
 OE_INLINE double weight_uses(const Network& net) {

@@ -17,9 +17,9 @@ struct Stopping {
 
 enum class Verdict { kCarryOn, kNewBest, kStopHere, kStopAtBest };
 
-inline oe_watch fresh_watch() { return {infinity<double>(), -1, 0, -1}; }
+OE_INLINE oe_watch fresh_watch() { return {infinity<double>(), -1, 0, -1}; }
 
-inline Verdict judge(const Stopping& stopping, int64_t run, int64_t step, double loss, oe_watch& watch) {
+OE_INLINE Verdict judge(const Stopping& stopping, int64_t run, int64_t step, double loss, oe_watch& watch) {
   if (stopping.stop_at_loss.data != nullptr && loss <= value_of(stopping.stop_at_loss, run)) {
     watch.stopped_at = step;
     return Verdict::kStopHere;

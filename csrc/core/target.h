@@ -10,12 +10,14 @@
 #ifdef __CUDACC__
 #define OE_SHARED __host__ __device__ inline
 #define OE_INLINE __host__ __device__ __forceinline__
+#define OE_OUT_OF_LINE __host__ __device__ __noinline__
 #define OE_UNROLL _Pragma("unroll")
 #define OE_PRAGMA(text) _Pragma(#text)
 #define OE_UNROLL_BY(count) OE_PRAGMA(unroll count)
 #else
 #define OE_SHARED inline
 #define OE_INLINE inline __attribute__((always_inline))
+#define OE_OUT_OF_LINE __attribute__((noinline))
 #define OE_UNROLL _Pragma("GCC unroll 32")
 #define OE_UNROLL_BY(count) static_cast<void>(count);
 #endif

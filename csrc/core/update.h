@@ -16,7 +16,8 @@ using Optimizers = KindList<Sgd, Adam, AdamW, RmsProp, Muon, Lion>;
 using Rules = KindList<PlainDescent, DecayingDescent, PlainMomentum, FullMomentum, PlainAdam, DecayingAdam,
                        RmsStep<false>, RmsStep<true>, SignStep>;
 
-using GpuOptimizers = KindList<Sgd, Adam, AdamW>;  // the first of `Optimizers`
+// The first of `Optimizers`, whose updates a GPU applies as the gradient leaves the registers.
+using FusedOptimizers = KindList<Sgd, Adam, AdamW>;
 
 template <class Formula>
 constexpr Rule kRuleOf = static_cast<Rule>(Rules::index_of<Formula>());
@@ -85,6 +86,12 @@ template <class V>
 OE_INLINE V clipping_factor(V clip_norm, V sum_of_squares) {
   const V norm = sqrt(sum_of_squares) + constant<V>(kClippingSlack);
   return clip_norm >= norm ? constant<V>(1) : clip_norm / norm;
+}
+
+// Going back through the clipped c g, by_g = c by_clipped + r g. This is r, given `along` = g . by_clipped.
+OE_INLINE double radial_clipping(double sum_of_squares, double factor, double along) {
+  const double norm = sqrt(sum_of_squares);
+  return -factor * (norm > 0 ? along / (norm * (norm + kClippingSlack)) : 0);
 }
 
 // The squares are summed for each unit, which is a row of a linear layer's matrix or a column of any other tensor.

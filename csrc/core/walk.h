@@ -24,38 +24,35 @@ OE_INLINE bool is_a(const Op& op) {
   return op.kind == Operations::index_of<Kind>();
 }
 
-// What an operation declares of itself in core/ops/operation.h.
-struct Demands {
-  int64_t kept;
-  int64_t scratch;
-  double row_operations;
-};
+enum class Direction { kForward, kBackward };
 
-inline Demands demands_of(const Network& net, const Op& op, int examples) {
-  Demands demands{};
-  Operations::visit(op.kind, [&]<class Kind>(Kind) {
-    demands = {Kind::kept(net, op, examples), Kind::scratch(net, op), Kind::row_operations(net, op)};
+template <class Machine>
+constexpr bool kHandsOver = requires { &Machine::hand_over; };
+
+// A machine runs an operation's pass, or hands it over to be run elsewhere, or has no such operation.
+template <Direction kDirection, class Machine>
+OE_INLINE void run_operation(const Op& op, Machine& machine) {
+  Operations::visit(op.kind, [&]<class Kind>(Kind) OE_INLINE_LAMBDA {
+    if constexpr (Machine::template kRuns<Kind> && kDirection == Direction::kForward) {
+      Kind::forward(machine, op);
+    } else if constexpr (Machine::template kRuns<Kind>) {
+      Kind::backward(machine, op);
+    } else if constexpr (kHandsOver<Machine>) {
+      machine.hand_over(op, kDirection);
+    }
   });
-  return demands;
 }
 
 template <class Machine>
 OE_INLINE void walk_forward(const Program& program, Machine& machine) {
-  for (const Op& op : program.ops) {
-    Operations::visit(op.kind, [&]<class Kind>(Kind) OE_INLINE_LAMBDA {
-      if constexpr (Machine::template kRuns<Kind>) Kind::forward(machine, op);
-    });
-  }
+  for (const Op& op : program.ops) run_operation<Direction::kForward>(op, machine);
 }
 
 // Nothing before `first_op` learns.
 template <class Machine>
 OE_INLINE void walk_backward(const Program& program, Machine& machine, int first_op = 0) {
   for (int index = program.ops.count - 1; index >= first_op && program.ops[index].needs_errors(); --index) {
-    const Op& op = program.ops[index];
-    Operations::visit(op.kind, [&]<class Kind>(Kind) OE_INLINE_LAMBDA {
-      if constexpr (Machine::template kRuns<Kind>) Kind::backward(machine, op);
-    });
+    run_operation<Direction::kBackward>(program.ops[index], machine);
   }
 }
 

@@ -3,7 +3,8 @@
 
 #include "cpu/parameters.h"
 #include "cpu/tile_layout.h"
-#include "host/newton_schulz.h"
+#include "host/arena.h"
+#include "host/orthogonaliser.h"
 
 namespace oe::inline OE_TARGET {
 

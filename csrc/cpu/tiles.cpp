@@ -131,7 +131,7 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     if (!forward(data, block)) return;
     const Data<T> targets = RowList::by_row(data);
     const RowLoss<T> loss = loss_on(targets, block, totals);
-    if (count_right) loss.add_right_answers(this->rows_.target_indices(), count(outputs()), totals.right[0]);
+    if (count_right) loss.add_right_answers(this->target_indices(), count(outputs()), totals.right[0]);
     take_losses<false>(loss, 1, nullptr);
     for (int row = 0; row < count(outputs()); ++row) {
       totals.loss[0] += row_losses_[row];
@@ -250,7 +250,7 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     share(vectors_for<T>(rows), int64_t{100} * kLanes<T> * net_.outputs, [&](int stretch, int member) {
       const int first = stretch * kLanes<T>;
       const V factors = weights != nullptr ? load_unaligned(weights + first) : constant<V>(1);
-      const V losses = loss.template take<kErrors>(this->rows_.target_indices(), first, lesser(kLanes<T>, rows - first),
+      const V losses = loss.template take<kErrors>(this->target_indices(), first, lesser(kLanes<T>, rows - first),
                                                    error_scale * factors, loss_terms_.from_row(member * kLanes<T>));
       store_unaligned(row_losses_ + first, factors * losses);
     });
@@ -356,8 +356,8 @@ double tile_cycles(const GroupShape& shape, int crew_size) {
     const TileLayer<T> layer(shape, op, crew_size);
     cycles += kCyclesPerOperation + layer.cycles;
     if (crew_size == 1 || !is_a<Linear>(op)) continue;
-    const double numbers = static_cast<double>(most_rows_of(shape.net, op.output, shape.batch)) *
-                           (layer.inputs + layer.outputs);
+    const double numbers =
+        static_cast<double>(most_rows_of(shape.net, op.output, shape.batch)) * (layer.inputs + layer.outputs);
     cycles += kCyclesPerLineBetweenCores * numbers * sizeof(T) / kCacheLineBytes;
   }
   return cycles;

@@ -26,11 +26,19 @@ struct VectorLanes {
   static OE_INLINE Words word_numbers() { return bit_cast<Words>(__builtin_convertvector(numbers(), SignedWords)); }
   static OE_INLINE V from_words(Words words) { return __builtin_convertvector(bit_cast<SignedWords>(words), V); }
 
+  static OE_INLINE T at(V x, int lane) { return x[lane]; }
+
   static OE_INLINE bool all_finite(V x) {
     return is_finite(across_lanes(x - x, [](V a, V b) OE_INLINE_LAMBDA { return a + b; })[0]);
   }
 
   static OE_INLINE V load(const T* from) { return load_unaligned(from); }
+  template <class Word>
+  static OE_INLINE Words load_words(const Word* from) {
+    Words words;
+    memcpy(&words, from, sizeof(words));
+    return words;
+  }
   static OE_INLINE V load_first(const T* from, int count) { return oe::load_first(from, count); }
   static OE_INLINE void store(T* to, V value) { store_unaligned(to, value); }
   static OE_INLINE void store_first(T* to, V value, int count) { oe::store_first(to, value, count); }

@@ -14,6 +14,7 @@ set_target_properties(orderengine_cuda PROPERTIES CUDA_ARCHITECTURES "${cuda_arc
 target_compile_options(orderengine_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
 set(hot_sources cuda/device/linear.cu cuda/device/registers.cu cuda/device/resident.cu)
 set_property(SOURCE ${hot_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON) # so that they compile side by side
+set_property(SOURCE cuda/device/operations.cu PROPERTY SKIP_UNITY_BUILD_INCLUSION ON) # its floats are vectors
 if(ORDERENGINE_WERROR)
   set_property(SOURCE ${hot_sources} PROPERTY COMPILE_OPTIONS -Xptxas=-v,--warn-on-spills,--warning-as-error)
 endif()

@@ -19,6 +19,10 @@ void free_on(int /*device*/, void* /*memory*/) noexcept {}
 void copy_on(int /*device*/, void* /*to*/, const void* /*from*/, size_t /*bytes*/) { absent(); }
 ArraySummary summarize(const oe_array& /*array*/) { absent(); }
 void convert(const oe_array& /*from*/, const int64_t* /*rows*/, const oe_array& /*to*/) { absent(); }
+void expand_orders(const Orders& /*orders*/, const RunsAndSteps& /*wanted*/, const Execution& /*execution*/,
+                   int64_t* /*indices*/) {
+  absent();
+}
 void queue_conversion(const oe_array& /*from*/, const oe_array& /*to*/, void* /*stream*/) { absent(); }
 
 }  // namespace oe::cuda

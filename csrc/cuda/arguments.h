@@ -4,9 +4,13 @@
 #include <orderengine/orderengine.h>
 
 #include "core/ensemble.h"
+#include "core/masks.h"
+#include "core/row_list.h"
+#include "core/stopping.h"
 #include "core/tally.h"
 #include "core/update.h"
 #include "cuda/layout.h"
+#include "cuda/workspace.h"
 
 namespace oe::cuda {
 
@@ -14,8 +18,15 @@ namespace oe::cuda {
 struct Step {
   int64_t examples;
   float error_scale;
-  Update<float> update;
+  Update<float> update;  // if it is fused
+  int64_t scored;
+  int64_t steps_taken;  // before it
 };
+
+// The one step of a query.
+inline Step whole_step(const Network& net, const Data<float>& data) {
+  return {data.count, error_scale<float>(net, data.scored), {}, data.scored, 0};
+}
 
 // Sums over the examples of a step, in their order.
 struct Totals {
@@ -34,11 +45,11 @@ struct Pass {
   Data<float> data;
 
   int64_t runs;
-  int64_t first_run;     // for `predictions` and `examples_per_run`, which count from the chunk's first
+  int64_t first_run;     // for what counts from the chunk's first: the recipe, the results and `examples_per_run`
   const Tally* tallies;  // if given, diverged runs are skipped, or predict NaN
   PerRun<float> weights;
-  float* slots[3];  // (runs, params) weights and moments to train
-  float* gradient;  // (runs, params), between the launches of one step
+  float* slots[kMostSlots];  // (runs, params) weights and moments to train
+  float* gradient;           // (runs, params), between the launches of one step
   float* predictions;
 
   int64_t steps;
@@ -49,6 +60,15 @@ struct Pass {
   int64_t examples_per_run;  // without `examples`, how far apart the runs' own data lie; 0 if they share it
   const int64_t* examples;   // (runs, steps, batch_size), or null for the data in order
   Totals* totals;            // (runs, steps)
+
+  // For the tiled machine. Each may be null.
+  Objective<float> objective;
+  PerRun<uint64_t> dropout_seeds;
+  const int64_t* places;  // in their batches, of the `examples`; without them nothing is dropped
+  double* each_loss;      // (runs, data.count)
+  PerRun<float> direction;
+  double* slopes;  // a row a run: kHessian adds to an entry for each example of the step, and kSlopes to the first
+  int64_t slopes_stride;
 
   // For the resident kernels.
   Layout layout;
@@ -61,58 +81,95 @@ struct Pass {
 
 // What the tiled kernels know of one run's block of examples.
 struct RunBlock {
-  int count;  // 0 if the run has nothing to do
-  bool ends_step;
-  uint32_t spoiled;  // not zero once an entry of the embedding's table is not finite
+  int rows[kKindsOfRows];  // all 0 if the run has nothing to do
+  uint32_t spoiled;        // not zero once an entry of a table is not finite
   Update<float> update;
+  MaskSource masks;
 };
 
 // The runs that the tiled kernels have in hand, and their block of examples.
 struct TiledRuns {
   Task task;
+  Network net;
   Rule rule;
+  bool accumulates;
   int64_t count;
-  int64_t params;
+  int64_t most_blocks;  // of threads, that are worth giving to each
   PerRun<float> weights;
-  float* slots[3];
+  PerRun<float> direction;
+  float* slots[kMostSlots];
   float* gradient;
   RunBlock* blocks;
-  float* workspaces;
-  int64_t workspace_floats;
   int64_t first_example;
   int capacity;
 
-  [[nodiscard]] OE_INLINE float* workspace(int64_t run) const { return workspaces + run * workspace_floats; }
+  float* workspaces;
+  Offsets offsets;
+  const Signal* signals;
+  const Table* tables;
+  const int64_t* kept;
+
+  [[nodiscard]] OE_INLINE float* workspace(int64_t run) const { return workspaces + run * offsets.floats; }
 };
 
 enum class Product : int32_t { kForward, kBackward, kGradient };
 
 struct LinearPass {
   TiledRuns runs;
+  Op op;
   Layer layer;
-  bool has_bias;
+  int rows;  // at most
   Signal x;
   Signal y;
+};
+
+struct OperationPass {
+  TiledRuns runs;
+  Op op;
+  bool is_forward;
 };
 
 struct EndPass {
   Pass pass;
   TiledRuns runs;
   int64_t step;
-  Signal inputs;  // of the first linear operation
-  Signal outputs;
-  int64_t tokens;
+};
+
+struct MovePass {
+  EndPass ends;
+  Optimizer optimizer;
+  int tensor;  // for a hidden matrix
 };
 
 struct StartRuns {
   int64_t runs;
   int64_t params;
   Optimizer optimizer;
-  PerRun<float> given[3];  // zeros if null
-  float* slots[3];
+  PerRun<float> given[kMostSlots];  // zeros if null
+  float* slots[kMostSlots];
   PerRun<int64_t> steps_taken;
   PerRun<int64_t> diverged_at;
   Tally* tallies;
+};
+
+struct StartWatches {
+  int64_t runs;
+  int64_t params;
+  PerRun<oe_watch> given;  // fresh if null
+  PerRun<float> given_best;
+  oe_watch* watches;
+  float* best_weights;  // optional
+};
+
+struct JudgeRecord {
+  Stopping stopping;
+  int64_t step;
+  int64_t params;
+  PerRun<double> losses;
+  const Tally* tallies;
+  oe_watch* watches;
+  float* weights;
+  float* best_weights;
 };
 
 // Some consecutive steps of every run.
@@ -120,12 +177,14 @@ struct Window {
   Network net;
   Orders orders;
   Optimizer optimizer;
-  int64_t data_count;
+  Data<float> data;
   int64_t runs;
   int64_t first_step;
   int64_t steps;
   Tally* tallies;
+  const oe_watch* watches;  // optional: a run that has stopped has only empty steps
   int64_t* examples;
+  int64_t* places;  // optional: where in its batch each of the `examples` was
   Step* plans;
   Totals* totals;
   const int64_t* record_steps;
@@ -136,7 +195,6 @@ struct Window {
 
 struct RegisterPass {
   Window window;
-  Data<float> data;
   float* slots[3];
   Layer first;
   Layer middle;  // all zeros if there is only one hidden layer
@@ -163,18 +221,19 @@ struct BatchSlots {
   Mask mask;
   int64_t* examples;
   int64_t step;  // from 1
-  Unchecked unchecked[2];
+  Unchecked unchecked[3];
   Outlier* outlier;
 };
 
 struct Scores {
   Network net;
   int64_t runs;
-  int64_t examples;
-  const Tally* tallies;  // optional
+  int64_t scored;
+  const Tally* tallies = nullptr;  // these two make NaN of a run that has diverged or stopped
+  const oe_watch* watches = nullptr;
   const Totals* totals;
-  double* loss;  // these two are optional, and `stride` apart
-  double* accuracy;
+  double* loss = nullptr;  // these two are `stride` apart
+  double* accuracy = nullptr;
   int64_t stride;
 };
 
@@ -182,14 +241,59 @@ struct Scores {
 struct Export {
   int64_t runs;
   int64_t params;
-  const float* from;
-  float* to;
-  int64_t to_stride;
+  PerRun<float> from;
+  float* to = nullptr;
+  int64_t to_stride = 0;
   uint32_t* spoiled;
-  const Totals* totals;  // optional: a loss that is not finite spoils a run
-  const Tally* tallies;  // optional: so does having diverged
-  PerRun<float> start;
-  float* deltas;  // optional: to - start
+  const Totals* totals = nullptr;  // a loss that is not finite spoils a run
+  const Tally* tallies = nullptr;  // so does having diverged
+  PerRun<float> start{};           // and so do these weights
+  float* deltas = nullptr;         // to - start
+};
+
+// The same for results in float64, in place.
+struct SpoilRows {
+  int64_t runs;
+  int64_t columns;
+  double* rows;
+  const uint32_t* spoiled;
+  const Totals* totals;  // optional: a run whose loss is finite is spared
+};
+
+// One step of an optimizer, for going back through it.
+struct AdjointStep {
+  Network net;
+  Optimizer optimizer;
+  const Tally* tallies;
+  PerRun<Step> plans;
+  int64_t slot_floats;  // between the weights and each moment, in `state` and in `adjoint`
+  const float* state;
+  const float* gradient;
+  float* adjoint;
+  float* by_gradient;
+  float* scratch;  // two rows of weights, and then a dual matrix
+  int64_t scratch_floats;
+  MatrixRoom matrix_room;
+  double* by_rate;  // optional
+  int64_t by_rate_stride;
+};
+
+struct StepSlopes {
+  Window window;
+  int64_t step;
+  const double* slopes;  // (runs, batch_size)
+  double* by_example;    // these two are optional
+  int64_t by_example_stride;
+  double* by_slot;
+  int64_t by_slot_stride;
+};
+
+struct ProbeStep {
+  int64_t runs;
+  const Tally* tallies;
+  PerRun<Step> training;
+  Step whole_probe;
+  Step* plans;
 };
 
 struct FinishRuns {

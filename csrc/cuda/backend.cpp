@@ -11,10 +11,6 @@ namespace {
   refuse("dtype is float64, but the cuda back end computes in float32; use dtype 'float32' or backend 'cpu'");
 }
 
-[[noreturn]] void refuse_derivatives(const char* name) {
-  refuse("the cuda back end has no ", name, "; use backend 'cpu', with arrays on the host");
-}
-
 class CudaBackend final : public Backend {
  public:
   [[nodiscard]] oe_report check(const Execution& execution) const override {
@@ -41,14 +37,16 @@ class CudaBackend final : public Backend {
     refuse_float64();
   }
 
-  void hvp(const HvpJob<float>& /*job*/, const Execution& /*execution*/) const override { refuse_derivatives("hvp"); }
-  void hvp(const HvpJob<double>& /*job*/, const Execution& /*execution*/) const override { refuse_derivatives("hvp"); }
-  [[nodiscard]] oe_report influence(const InfluenceJob<float>& /*job*/, const Execution& /*execution*/) const override {
-    refuse_derivatives("influence");
+  void hvp(const HvpJob<float>& job, const Execution& execution) const override { run_hvp(job, execution); }
+  void hvp(const HvpJob<double>& /*job*/, const Execution& /*execution*/) const override { refuse_float64(); }
+
+  [[nodiscard]] oe_report influence(const InfluenceJob<float>& job, const Execution& execution) const override {
+    return run_influence(job, execution);
   }
+
   [[nodiscard]] oe_report influence(const InfluenceJob<double>& /*job*/,
                                     const Execution& /*execution*/) const override {
-    refuse_derivatives("influence");
+    refuse_float64();
   }
 
   void query(const QueryJob<float>& job, const Execution& execution) const override { run_query(job, execution); }

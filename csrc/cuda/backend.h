@@ -23,7 +23,16 @@ ArraySummary summarize(const oe_array& array);
 // Fills `to`, of OE_FLOAT32, OE_INT32 or OE_INT64, with the given rows of `from`, or all. `rows` is on the host.
 void convert(const oe_array& from, const int64_t* rows, const oe_array& to);
 
-// The same for all rows, but on a stream, and without waiting or allocating.
+struct RunsAndSteps {
+  int64_t first_run;
+  int64_t runs;
+  int64_t start_step;
+  int64_t stop_step;
+};
+
+void expand_orders(const Orders& orders, const RunsAndSteps& wanted, const Execution& execution, int64_t* indices);
+
+// convert() for all rows, but on a stream, and without waiting or allocating.
 void queue_conversion(const oe_array& from, const oe_array& to, void* stream);
 
 }  // namespace oe::cuda

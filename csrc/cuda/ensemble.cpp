@@ -1,10 +1,13 @@
 // An ensemble on a GPU. Between steps the runs rest in the flat layout, and all work goes on the caller's stream.
 #include <algorithm>
+#include <deque>
+#include <optional>
 #include <utility>
 
 #include "core/error.h"
 #include "cuda/jobs.h"
 #include "cuda/kernels.h"
+#include "cuda/transfer.h"
 
 namespace oe::cuda {
 namespace {
@@ -29,22 +32,23 @@ class DeviceEnsemble final : public Ensemble<float> {
         slot_count_(1 + moments_of(job.optimizer.rule)),
         device_(device.number()),
         stream_(static_cast<cudaStream_t>(execution.stream)),
-        trainer_({net_, Task::kTrain, job.optimizer.rule, batch_size_}, runs_, device.limits(), execution.kernel,
-                 memory_, stream_),
+        optimizer_(job.optimizer),
+        trainer_(training_shape(false), runs_, device.limits(), execution.kernel, memory_, stream_),
         predictor_({net_, Task::kPredict, kRuleOf<PlainDescent>, batch_size_}, runs_, device.limits(), execution.kernel,
                    memory_, stream_),
         tallies_(static_cast<size_t>(runs_)) {
     const Range range(Phase::kCopies, runs_);
     prepare_window();
     clear_outlier();
-    const Step all_examples{INT64_MAX, 0, {}};
+    const Step all_examples{INT64_MAX, 0, {}, 0, 0};
     predicted_step_ = upload(predicted_step_memory_, &all_examples, 1);
-    reserve<float>(inputs_, runs_ * batch_size_ * net_.inputs);
-    reserve<float>(targets_, runs_ * batch_size_ * net_.outputs);
+    reserve<float>(inputs_, runs_ * batch_size_ * (net_.vocabulary != 0 ? net_.context : net_.inputs));
+    reserve<float>(targets_, runs_ * batch_size_ * outputs_per_example(net_));
     reserve<uint8_t>(mask_, runs_ * batch_size_);
     packed_mask_.resize(static_cast<size_t>(runs_ * batch_size_));
     upload_optimizer(job.optimizer);
     upload_state(job);
+    dropout_seeds_ = upload(seed_memory_, job.dropout_seeds, runs_, 1);
   }
 
   [[nodiscard]] oe_report report() const override {
@@ -54,13 +58,18 @@ class DeviceEnsemble final : public Ensemble<float> {
   void step(const Batch<float>& batch, double* losses) override {
     const CurrentDevice device(device_);
     const Range range(Phase::kTraining, runs_);
+    const Kernels& trainer = trainer_for(batch.objective, device);
     Window window = window_;
     window.net.loss = batch.loss;
-    window.data_count = batch.data.count;
     const bool stays = losses != nullptr && device.holds(losses);
     if (stays) window.loss = losses;
 
-    Pass pass = pass_of(trainer_, device, batch.data);
+    Pass pass = pass_of(trainer, device, batch.data);
+    window.data = pass.data;
+    pass.objective = {bring(device, example_weights_, batch.objective.example_weights, 1, batch.data.count),
+                      upload(smoothing_, batch.objective.label_smoothing, runs_, 1)};
+    pass.dropout_seeds = dropout_seeds_;
+    pass.places = window.places;
     pass.net.loss = batch.loss;
     std::copy_n(slots_, slot_count_, pass.slots);
     pass.end_example = batch_size_;
@@ -72,13 +81,14 @@ class DeviceEnsemble final : public Ensemble<float> {
                       mask_on(device, batch),
                       window.examples,
                       ++steps_,
-                      {batch.unchecked[0], batch.unchecked[1]},
+                      {batch.unchecked[0], batch.unchecked[1], batch.unchecked[2]},
                       outlier_},
            stream_);
-    trainer_.before_steps(window);
-    trainer_.launch(pass, window);
-    trainer_.after_steps(window);
-    may_have_outlier_ = may_have_outlier_ || batch.unchecked[0].array.rows + batch.unchecked[1].array.rows > 0;
+    trainer.before_steps(window);
+    trainer.launch(pass, window);
+    trainer.after_steps(window);
+    for (const Unchecked& unchecked : batch.unchecked)
+      may_have_outlier_ = may_have_outlier_ || unchecked.array.rows > 0;
     if (losses == nullptr || stays) return;
     refuse_outlier(steps_);
     copy(losses, window.loss, bytes<double>(runs_), stream_);
@@ -88,7 +98,7 @@ class DeviceEnsemble final : public Ensemble<float> {
     const CurrentDevice device(device_);
     const Range range(Phase::kEvaluation, runs_);
     refuse_outlier();
-    const int64_t count = runs_ * examples * net_.outputs;
+    const int64_t count = runs_ * examples * outputs_per_example(net_);
     Pass pass = pass_of(predictor_, device, inputs);
     pass.end_example = examples;
     pass.examples_per_run = per_run ? examples : 0;
@@ -166,7 +176,24 @@ class DeviceEnsemble final : public Ensemble<float> {
     return {upload(buffer, values.data, (rows - 1) * values.stride + columns), values.stride};
   }
 
-  void clear_outlier() { check(cudaMemsetAsync(outlier_, 0, sizeof(Outlier), stream_), "clearing a flag"); }
+  template <class T>
+  PerRun<T> bring(const CurrentDevice& device, DeviceBuffer& buffer, PerRun<T> values, int64_t rows, int64_t columns) {
+    return values.data == nullptr || device.holds(values.data) ? values : upload(buffer, values, rows, columns);
+  }
+
+  [[nodiscard]] Shape training_shape(bool weighs_examples) const {
+    return {net_, Task::kTrain, optimizer_.rule, batch_size_, &optimizer_, weighs_examples};
+  }
+
+  const Kernels& trainer_for(const Objective<float>& objective, const CurrentDevice& device) {
+    const bool weighs = objective.example_weights.data != nullptr || objective.label_smoothing.data != nullptr;
+    if (!weighs || trainer_.plan().variant == Variant::kTiled) return trainer_;
+    if (!weighing_trainer_)
+      weighing_trainer_.emplace(training_shape(true), runs_, device.limits(), "auto", memory_, stream_);
+    return *weighing_trainer_;
+  }
+
+  void clear_outlier() { clear(outlier_, 1, stream_); }
 
   // Reports, once, what the queued steps found.
   void refuse_outlier(int64_t current_step = 0) {
@@ -189,6 +216,7 @@ class DeviceEnsemble final : public Ensemble<float> {
     window_.steps = window_.record_count = 1;
     window_.tallies = memory_.take<Tally>(runs_);
     window_.examples = memory_.take<int64_t>(runs_ * batch_size_);
+    window_.places = memory_.take<int64_t>(net_.program->has_dropout ? runs_ * batch_size_ : 0);
     window_.plans = memory_.take<Step>(runs_);
     window_.totals = memory_.take<Totals>(runs_);
     window_.loss = memory_.take<double>(runs_);
@@ -197,26 +225,25 @@ class DeviceEnsemble final : public Ensemble<float> {
 
   // A failure leaves the old values in use.
   void upload_optimizer(const Optimizer& optimizer) {
-    Optimizer moved = optimizer;
-    DeviceBuffer* buffer = optimizer_memory_[1 - optimizer_in_use_];
-    for_each_number(moved, [&](PerRun<double>& values) {
-      if (values.data != nullptr) values = upload(*buffer, values, runs_, 1);
-      ++buffer;
+    std::deque<DeviceBuffer>& buffers = optimizer_memory_[1 - optimizer_in_use_];
+    size_t used = 0;
+    window_.optimizer = with_arrays_moved(optimizer, net_, [&](auto rows, int64_t columns) {
+      if (used == buffers.size()) buffers.emplace_back();
+      return upload(buffers[used++], rows, runs_, columns);
     });
-    moved.schedule.factors = upload(*buffer, moved.schedule.factors, runs_, moved.schedule.length);
-    window_.optimizer = moved;
+    optimizer_ = optimizer;
     optimizer_in_use_ = 1 - optimizer_in_use_;
   }
 
   void upload_state(const EnsembleJob<float>& job) {
-    DeviceBuffer given[5];
+    DeviceBuffer given[kMostSlots + 2];
     StartRuns start{runs_,
                     net_.params,
                     window_.optimizer,
                     {},
                     {},
-                    upload(given[3], job.state.steps_taken, runs_, 1),
-                    upload(given[4], job.state.diverged_at, runs_, 1),
+                    upload(given[kMostSlots], job.state.steps_taken, runs_, 1),
+                    upload(given[kMostSlots + 1], job.state.diverged_at, runs_, 1),
                     window_.tallies};
     for (int slot = 0; slot < slot_count_; ++slot) {
       start.slots[slot] = slots_[slot] = memory_.take<float>(runs_ * net_.params);
@@ -244,17 +271,15 @@ class DeviceEnsemble final : public Ensemble<float> {
   }
 
   Pass pass_of(const Kernels& kernel, const CurrentDevice& device, const Data<float>& data) {
-    const auto bring = [&]<class T>(DeviceBuffer& buffer, const T* values, int64_t stride, int64_t columns) {
-      return values == nullptr || device.holds(values)
-                 ? values
-                 : upload(buffer, PerRun<T>{values, stride}, data.count, columns).data;
+    const auto rows = [&]<class T>(DeviceBuffer& buffer, const T* values, int64_t stride, int64_t columns) {
+      return bring(device, buffer, PerRun<T>{values, stride}, data.count, columns).data;
     };
     Pass pass = kernel.pass();
     pass.data = data;
-    pass.data.features = bring(inputs_, data.features, data.x_stride, net_.inputs);
-    pass.data.tokens = bring(inputs_, data.tokens, data.x_stride, net_.context);
-    pass.data.labels = bring(targets_, data.labels, data.y_stride, 1);
-    pass.data.targets = bring(targets_, data.targets, data.y_stride, net_.outputs);
+    pass.data.features = rows(inputs_, data.features, data.x_stride, net_.inputs);
+    pass.data.tokens = rows(inputs_, data.tokens, data.x_stride, net_.context);
+    pass.data.labels = rows(targets_, data.labels, data.y_stride, scored_positions(data, net_));
+    pass.data.targets = rows(targets_, data.targets, data.y_stride, scored_positions(data, net_) * net_.outputs);
     pass.runs = runs_;
     pass.tallies = window_.tallies;
     pass.weights = {slots_[0], net_.params};
@@ -272,10 +297,13 @@ class DeviceEnsemble final : public Ensemble<float> {
   Stream idle_stream_;
   DeviceMemory memory_{idle_stream_.get()};
   const WaitAtEnd wait_{device_};
+  Optimizer optimizer_;  // on the host
   Kernels trainer_;
+  std::optional<Kernels> weighing_trainer_;  // from the first step that `trainer_` can't take
   Kernels predictor_;
   Window window_{};
-  float* slots_[3] = {};
+  float* slots_[kMostSlots] = {};
+  PerRun<uint64_t> dropout_seeds_{};
   const Step* predicted_step_ = nullptr;
   std::vector<Tally> tallies_;
   std::vector<uint8_t> packed_mask_;
@@ -284,7 +312,10 @@ class DeviceEnsemble final : public Ensemble<float> {
   Outlier* outlier_ = memory_.take<Outlier>(1);
   bool may_have_outlier_ = false;
   DeviceBuffer record_memory_;
-  DeviceBuffer optimizer_memory_[2][sizeof(Optimizer) / sizeof(PerRun<double>)];
+  std::deque<DeviceBuffer> optimizer_memory_[2];
+  DeviceBuffer seed_memory_;
+  DeviceBuffer example_weights_;
+  DeviceBuffer smoothing_;
   DeviceBuffer predicted_step_memory_;
   DeviceBuffer inputs_;
   DeviceBuffer targets_;

@@ -12,6 +12,8 @@ inline oe_report report_of(const char* kernel, int device) { return {"cuda", "cu
 
 Trained run_training(const TrainJob<float>& job, const Execution& execution);
 std::unique_ptr<Ensemble<float>> make_ensemble(const EnsembleJob<float>& job, const Execution& execution);
+void run_hvp(const HvpJob<float>& job, const Execution& execution);
+oe_report run_influence(const InfluenceJob<float>& job, const Execution& execution);
 void run_query(const QueryJob<float>& job, const Execution& execution);
 
 }  // namespace oe::cuda

@@ -14,8 +14,11 @@ class Kernels {
  public:
   Kernels(const Shape& shape, int64_t runs, const DeviceLimits& limits, const char* kernel, DeviceMemory& memory,
           cudaStream_t stream);
+  Kernels(const Shape& shape, LaunchPlan plan, const DeviceLimits& limits, DeviceMemory& memory, cudaStream_t stream);
 
   [[nodiscard]] const LaunchPlan& plan() const { return plan_; }
+  // Only if that is the plan's variant.
+  [[nodiscard]] const TiledMachine& tiled() const { return *tiled_; }
   // Everything but the data, the runs and the steps is filled in.
   [[nodiscard]] const Pass& pass() const { return pass_; }
 

@@ -1,7 +1,5 @@
 #include "cuda/launcher.h"
 
-#include "core/loss.h"
-
 namespace oe::cuda {
 
 Launcher::Launcher(Call& call, Transfers& shared, const Shape& shape, const Data<float>& data, int64_t runs,
@@ -10,7 +8,7 @@ Launcher::Launcher(Call& call, Transfers& shared, const Shape& shape, const Data
       data_(shared.input(data, shape.net)),
       kernels_(shape, runs, call.limits(), kernel, call.memory(), call.stream()) {
   if (shape.task == Task::kTrain) return;
-  const Step whole_data{data.count, error_scale<float>(shape.net, data.count), {}};
+  const Step whole_data = whole_step(shape.net, data);
   only_step_ = shared.input(&whole_data, 1);
 }
 

@@ -1,7 +1,5 @@
 #include "cuda/layout.h"
 
-#include <utility>
-
 #include "core/activation.h"
 #include "core/update.h"
 
@@ -71,31 +69,6 @@ Workspace lay_out(const Shape& shape, int capacity) {
   layout.gradient = moments_of(shape.rule) * layout.slot_size;
   if (learns(shape.task)) layout.extras_size = layout.gradient + (accumulates(shape) ? layout.slot_size : table_size);
   return {layout, layers};
-}
-
-Signals lay_out_signals(const Shape& shape, int capacity) {
-  constexpr int kSectorFloats = 8;  // the unit in which caches move memory
-  const Program& program = *shape.net.program;
-  Signals signals{{}, capacity, 0, 0};
-  const auto take = [&](int64_t floats) {
-    return std::exchange(signals.floats, signals.floats + round_up<int64_t>(floats, kSectorFloats));
-  };
-  std::vector<int64_t> buffers(program.error_buffers);  // first their sizes, and then their places
-  for (const Value& value : program.values) {
-    const int stride = round_up(value.width, kSectorFloats);
-    const int64_t size = int64_t{capacity} * stride;
-    const bool has_slopes = learns(shape.task) && value.activation != kAbsent && value.activation != kReluIndex;
-    signals.of_value.push_back({take(size), has_slopes ? take(size) : kAbsent, kAbsent, stride, value.activation});
-    if (value.errors != kAbsent) buffers[value.errors] = greater(buffers[value.errors], size);
-  }
-  signals.tokens = take(int64_t{capacity} * shape.net.context);
-  if (!learns(shape.task)) return signals;
-  buffers[0] = signals.of_value.back().values;
-  for (int index = 1; index < program.error_buffers; ++index) buffers[index] = take(buffers[index]);
-  for (int index = 0; index < program.values.count; ++index) {
-    if (program.values[index].errors != kAbsent) signals.of_value[index].errors = buffers[program.values[index].errors];
-  }
-  return signals;
 }
 
 }  // namespace oe::cuda

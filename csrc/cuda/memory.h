@@ -27,6 +27,13 @@ class DeviceMemory {
     return static_cast<T*>(take_bytes(static_cast<size_t>(count) * sizeof(T)));
   }
 
+  template <class T>
+  const T* copy_of(const T* values, int64_t count, cudaStream_t stream) {
+    T* memory = take<T>(count);
+    if (count > 0) copy(memory, values, static_cast<size_t>(count) * sizeof(T), stream);
+    return memory;
+  }
+
   void give_back(void* memory);
 
  private:

@@ -4,6 +4,8 @@
 #include <bit>
 #include <optional>
 
+#include "cuda/workspace.h"
+
 namespace oe::cuda {
 namespace {
 
@@ -13,6 +15,41 @@ constexpr int kFloatBytes = sizeof(float);
 
 int64_t at_least_one(double count) { return static_cast<int64_t>(std::clamp(count, 1.0, 1e18)); }
 
+int64_t teams_in(double memory_bytes, const LaunchPlan& plan) {
+  return at_least_one(memory_bytes / (static_cast<double>(plan.global_floats + 1) * kFloatBytes));
+}
+
+// Enough for the block's stretches of rows, or more where few runs would leave the card idle.
+int crew_size_for(const Shape& shape, int capacity, int64_t runs, const DeviceLimits& limits) {
+  constexpr int kMostInBlock = kCrewThreads / kMostLanes;
+  const int rows = capacity * (shape.net.program->has_sequence ? shape.net.context : 1);
+  if (rows < kBlockExamples) return round_up(divide_up(rows, kMostLanes), 2);
+  return kMostInBlock * static_cast<int>(std::clamp<int64_t>(limits.multiprocessors / runs, 1, 4));
+}
+
+// So many runs at a time that a launch costs little beside their work, and no more, to leave room for long windows.
+LaunchPlan plan_tiles(const Shape& shape, int64_t runs, const DeviceLimits& limits, double memory_bytes) {
+  constexpr double kSecondsPerBlock = 0.01;
+  constexpr double kCyclesPerOperation = 30000;  // to launch its kernels
+  constexpr double kCyclesPerWeight = 3;
+  const double multiply_adds_per_cycle = is_dual(shape.task) ? 2 : 48;
+  const Network& net = shape.net;
+  LaunchPlan plan{.capacity = static_cast<int>(std::min<int64_t>(shape.batch_size, net.block_examples))};
+  plan.crew_size = crew_size_for(shape, plan.capacity, runs, limits);
+  plan.global_floats = lay_out_workspace(shape, plan.capacity, plan.crew_size).offsets.floats +
+                       (shape.task == Task::kTrain && accumulates(shape) ? net.params : 0);
+  const double cycles_per_run = (3 * weight_uses(net) * plan.capacity / multiply_adds_per_cycle +
+                                 kCyclesPerWeight * static_cast<double>(net.params)) /
+                                limits.multiprocessors;
+  const int64_t most = std::min(at_least_one(kSecondsPerBlock * limits.cycles_per_second / cycles_per_run),
+                                teams_in(memory_bytes, plan));
+  plan.teams = divide_up(runs, divide_up(runs, most));
+  const double cycles = cycles_per_run * static_cast<double>(plan.teams) + kCyclesPerOperation * net.program->ops.count;
+  plan.most_blocks = at_least_one(kSecondsPerLaunch * limits.cycles_per_second / cycles);
+  return plan;
+}
+
+// For the kernels that keep a run on the chip.
 class Planner {
  public:
   Planner(const Shape& shape, int64_t runs, const DeviceLimits& limits, int capacity)
@@ -59,31 +96,12 @@ class Planner {
     return finish(plan, std::min(resident_blocks(threads, bytes), teams_in(memory_bytes, plan)));
   }
 
-  // So many runs at a time that a launch costs little beside their work, and no more, to leave room for long windows.
-  [[nodiscard]] LaunchPlan tiles(double memory_bytes) const {
-    constexpr double kSecondsPerBlock = 0.01;
-    constexpr double kCyclesPerLayer = 30000;  // to launch its kernels
-    constexpr double kMultiplyAddsPerCycle = 48;
-    constexpr double kCyclesPerWeight = 3;
-    const auto params = static_cast<double>(shape_.net.params);
-    const double cycles_per_run =
-        (3 * multiply_adds_ / kMultiplyAddsPerCycle + kCyclesPerWeight * params) / limits_.multiprocessors;
-    LaunchPlan plan{.capacity = capacity_};
-    plan.global_floats = lay_out_signals(shape_, capacity_).floats +
-                         (shape_.task == Task::kTrain && accumulates(shape_) ? shape_.net.params : 0);
-    const int64_t most = std::min(at_least_one(kSecondsPerBlock * limits_.cycles_per_second / cycles_per_run),
-                                  teams_in(memory_bytes, plan));
-    plan.teams = divide_up(runs_, divide_up(runs_, most));
-    const double cycles = cycles_per_run * static_cast<double>(plan.teams) + kCyclesPerLayer * shape_.net.depth;
-    plan.most_blocks = at_least_one(kSecondsPerLaunch * limits_.cycles_per_second / cycles);
-    return plan;
-  }
-
  private:
   // The first that the network fits.
   [[nodiscard]] int register_shape() const {
     const Network& net = shape_.net;
-    const bool suits = shape_.task == Task::kTrain && shape_.batch_size == 1 && net.vocabulary == 0;
+    const bool suits =
+        shape_.task == Task::kTrain && shape_.batch_size == 1 && net.vocabulary == 0 && !shape_.stops_early;
     if (!suits || net.depth < 2 || net.depth > 3) return kAbsent;
     const int widest = std::max(net.layers[0].outputs, net.layers[net.depth - 1].inputs);
     const auto* found = std::ranges::find_if(kRegisterShapes, [&](const RegisterShape& fit) {
@@ -117,10 +135,6 @@ class Planner {
     const int64_t by_memory =
         limits_.shared_bytes_per_multiprocessor / (shared_bytes + limits_.reserved_bytes_per_block);
     return std::clamp<int64_t>(by_memory, 1, kThreadsPerSm / threads) * limits_.multiprocessors;
-  }
-
-  static int64_t teams_in(double memory_bytes, const LaunchPlan& plan) {
-    return at_least_one(memory_bytes / (static_cast<double>(plan.global_floats + 1) * kFloatBytes));
   }
 
   [[nodiscard]] LaunchPlan start(Variant variant, int threads, int64_t shared_bytes, bool extras_are_shared) const {
@@ -158,6 +172,7 @@ class Planner {
 
 LaunchPlan plan_launch(const Shape& shape, int64_t runs, const DeviceLimits& limits, const Variant* smallest,
                        double memory_bytes) {
+  if (!is_plain(shape)) return plan_tiles(shape, runs, limits, memory_bytes);
   // Only a gradient's bits depend on the size of a block.
   constexpr int kForwardBlock = 32;
   const int64_t capacity = std::min<int64_t>(shape.batch_size, learns(shape.task) ? kBlockExamples : kForwardBlock);
@@ -166,9 +181,7 @@ LaunchPlan plan_launch(const Shape& shape, int64_t runs, const DeviceLimits& lim
   std::optional<LaunchPlan> plan;
   if (variant == Variant::kWarp) plan = planner.warps();
   if (!plan && variant != Variant::kTiled) plan = planner.blocks(memory_bytes);
-  if (plan) return *plan;
-  const int64_t whole_block = std::min<int64_t>(shape.batch_size, kBlockExamples);
-  return Planner(shape, runs, limits, static_cast<int>(whole_block)).tiles(memory_bytes);
+  return plan ? *plan : plan_tiles(shape, runs, limits, memory_bytes);
 }
 
 int64_t plan_chunk(const LaunchPlan& plan, int64_t runs, double bytes_per_run, double memory_bytes,

@@ -9,7 +9,7 @@ namespace oe::cuda {
 enum class Variant : int32_t {
   kWarp,   // a warp or half of one, in registers or in shared memory
   kBlock,  // a block, in shared memory
-  kTiled,  // any number of blocks, a tile of a product each, in global memory
+  kTiled,  // any number of blocks, in global memory; the only one that takes a shape that isn't plain
 };
 
 constexpr const char* kVariantNames[] = {"warp", "block", "tiled"};
@@ -18,6 +18,7 @@ constexpr const char* kVariantNames[] = {"warp", "block", "tiled"};
 constexpr int kWarpKernelThreads = 128;
 constexpr int kWarpKernelBlocksPerSm = 4;
 constexpr int kBlockKernelThreads = 512;
+constexpr int kCrewThreads = 256;
 
 // The largest network that one of the kernels in registers.cu takes. Its hidden layers have at most `lanes` units.
 struct RegisterShape {
@@ -47,6 +48,7 @@ struct LaunchPlan {
   int capacity = 0;           // examples in a block
   int64_t teams = 0;          // runs that are in hand at once
   int64_t global_floats = 0;  // for each team
+  int crew_size = 0;          // under kTiled, the half warps that share one run's operation
   int64_t most_blocks = 0;    // of examples that a team may go through in one launch, to keep it short
 
   // Not for kTiled, which plans each product by itself.

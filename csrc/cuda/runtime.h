@@ -65,6 +65,18 @@ class Stream {
   cudaStream_t stream_ = nullptr;
 };
 
+template <class T>
+void clear(T* memory, int64_t count, cudaStream_t stream) {
+  if (count > 0) check(cudaMemsetAsync(memory, 0, static_cast<size_t>(count) * sizeof(T), stream), "clearing memory");
+}
+
+// Within the device.
+template <class T>
+void queue_copy(T* to, const T* from, int64_t count, cudaStream_t stream) {
+  if (count > 0)
+    check(cudaMemcpyAsync(to, from, static_cast<size_t>(count) * sizeof(T), cudaMemcpyDefault, stream), "copying");
+}
+
 // Copies between any two memories after the stream's earlier work, and waits for it.
 void copy(void* to, const void* from, size_t bytes, cudaStream_t stream);
 

@@ -16,19 +16,42 @@ struct Chunk {
 
   Transfers transfers;
   StartRuns start{};
+  StartWatches watches{};
   Orders orders{};
+  Objective<float> objective{};
+  Stopping stopping{};
+  PerRun<uint64_t> dropout_seeds{};
   decltype(TrainJob<float>::out) out{};
 };
+
+bool judges(const TrainJob<float>& job) {
+  return job.stopping.patience.data != nullptr || job.stopping.stop_at_loss.data != nullptr;
+}
+
+bool keeps_best(const TrainJob<float>& job) {
+  return job.stopping.patience.data != nullptr || job.out.best_weights != nullptr;
+}
+
+Shape shape_of(const TrainJob<float>& job) {
+  return {
+      .net = job.net,
+      .task = Task::kTrain,
+      .rule = job.optimizer.rule,
+      .batch_size = job.orders.batch_size,
+      .optimizer = &job.optimizer,
+      .weighs_examples = job.objective.example_weights.data != nullptr || job.objective.label_smoothing.data != nullptr,
+      .stops_early = judges(job) || keeps_best(job) || job.watch.data != nullptr || job.out.watch != nullptr};
+}
 
 class Trainer {
  public:
   Trainer(const TrainJob<float>& job, const Execution& execution)
       : job_(job),
         params_(job.net.params),
+        shape_(shape_of(job)),
         call_(execution, job.runs),
         shared_(call_),
-        trainer_(call_, shared_, {job.net, Task::kTrain, job.optimizer.rule, job.orders.batch_size}, job.data, job.runs,
-                 execution.kernel),
+        trainer_(call_, shared_, shape_, job.data, job.runs, execution.kernel),
         chunks_{Chunk(call_), Chunk(call_)} {
     for (const Data<float>& data : job.held_out) {
       scorers_.emplace_back(call_, shared_, Shape{job.net, Task::kScore, kRuleOf<PlainDescent>, data.count}, data,
@@ -57,9 +80,12 @@ class Trainer {
  private:
   [[nodiscard]] int moments() const { return moments_of(job_.optimizer.rule); }
 
+  [[nodiscard]] bool drops() const { return job_.dropout_seeds.data != nullptr; }
+
   [[nodiscard]] double bytes_per_step() const {
     const size_t bookkeeping = trainer_.kernels().needs_bookkeeping() ? sizeof(Step) + sizeof(Totals) : 0;
-    return static_cast<double>(job_.orders.batch_size) * sizeof(int64_t) + static_cast<double>(bookkeeping);
+    return static_cast<double>(job_.orders.batch_size) * (drops() ? 2 : 1) * sizeof(int64_t) +
+           static_cast<double>(bookkeeping);
   }
 
   [[nodiscard]] Footprint measure() const {
@@ -76,9 +102,12 @@ class Trainer {
     }
     footprint.output(out.snapshots, job_.snapshots.count * params_);
     footprint.scratch<double>((1.0 + 2 * job_.held_out.count) * static_cast<double>(job_.records.count));
-    footprint.scratch<double>(30);  // a run's single numbers
+    footprint.input(job_.objective.example_weights, job_.data.count);
+    footprint.input(job_.best_weights, params_);
+    if (keeps_best(job_)) footprint.needed_output(out.best_weights, params_);
+    footprint.scratch<double>(40 + 2.0 * job_.optimizer.group_count);  // a run's single numbers
     footprint.scratch<char>(bytes_per_step());
-    if (job_.orders.batch_size > kBlockExamples) footprint.scratch<float>(static_cast<double>(params_));
+    if (job_.orders.batch_size > job_.net.block_examples) footprint.scratch<float>(static_cast<double>(params_));
     return footprint;
   }
 
@@ -88,15 +117,16 @@ class Trainer {
     window_steps_ =
         std::max<int64_t>(1, std::min({trainer_.steps_per_launch(runs), fitting, job_.stop_step - job_.start_step}));
     window_.net = trainer_.pass(runs).net;
-    window_.data_count = job_.data.count;
+    window_.data = trainer_.pass(runs).data;
     window_.record_count = job_.records.count;
     window_.tallies = shared_.scratch<Tally>(runs);
     window_.examples = shared_.scratch<int64_t>(runs * window_steps_ * job_.orders.batch_size);
+    window_.places = shared_.scratch<int64_t>(drops() ? runs * window_steps_ * job_.orders.batch_size : 0);
     const int64_t kept_steps = trainer_.kernels().needs_bookkeeping() ? window_steps_ : 1;
     window_.plans = shared_.scratch<Step>(runs * kept_steps);
     window_.totals = shared_.scratch<Totals>(runs * kept_steps);
     examples_ = shared_.scratch<uint64_t>(1);
-    check(cudaMemsetAsync(examples_, 0, sizeof(uint64_t), call_.stream()), "clearing a counter");
+    clear(examples_, 1, call_.stream());
     spoiled_ = shared_.scratch<uint32_t>(runs);
     gradient_ = shared_.scratch<float>(trainer_.steps_per_launch(runs) == 0 ? runs * params_ : 0);
   }
@@ -107,41 +137,54 @@ class Trainer {
     const auto& out = job_.out;
     const int64_t records = job_.records.count;
     chunk.orders = transfers.input(job_.orders, first, runs);
-    chunk.start = {.runs = runs,
-                   .params = params_,
-                   .optimizer = transfers.input(job_.optimizer, first, runs),
-                   .given = {transfers.input(job_.in.weights, params_, first, runs)},
-                   .slots = {transfers.needed_output(out.weights, params_, first, runs)},
-                   .steps_taken = transfers.input(job_.in.steps_taken, 1, first, runs),
-                   .diverged_at = transfers.input(job_.in.diverged_at, 1, first, runs),
-                   .tallies = window_.tallies};
-    for (int moment = 0; moment < moments(); ++moment) {
-      chunk.start.given[1 + moment] = transfers.input(job_.in.moments[moment], params_, first, runs);
-      chunk.start.slots[1 + moment] = transfers.needed_output(out.moments[moment], params_, first, runs);
+    chunk.objective = transfers.input(job_.objective, job_.data.count, first, runs);
+    chunk.dropout_seeds = transfers.input(job_.dropout_seeds, 1, first, runs);
+    chunk.start = transfers.start_of(job_, first, runs);
+    chunk.start.tallies = window_.tallies;
+    for (int slot = 0; slot <= moments(); ++slot) {
+      chunk.start.slots[slot] =
+          transfers.needed_output(slot == 0 ? out.weights : out.moments[slot - 1], params_, first, runs);
     }
     chunk.out.deltas = transfers.output(out.deltas, params_, first, runs);
     chunk.out.steps_taken = transfers.needed_output(out.steps_taken, 1, first, runs);
     chunk.out.diverged_at = transfers.needed_output(out.diverged_at, 1, first, runs);
     chunk.out.loss = transfers.needed_output(out.loss, records, first, runs);
     chunk.out.snapshots = transfers.output(out.snapshots, job_.snapshots.count * params_, first, runs);
-    chunk.out.held_out_loss = transfers.output(out.held_out_loss, records * job_.held_out.count, first, runs);
+    chunk.out.held_out_loss = transfers.needed_output(out.held_out_loss, records * job_.held_out.count, first, runs);
     chunk.out.held_out_accuracy = transfers.output(out.held_out_accuracy, records * job_.held_out.count, first, runs);
+    if (shape_.stops_early) upload_watches(chunk, first, runs);
+  }
+
+  void upload_watches(Chunk& chunk, int64_t first, int64_t runs) {
+    Transfers& transfers = chunk.transfers;
+    chunk.stopping = {transfers.input(job_.stopping.patience, 1, first, runs),
+                      transfers.input(job_.stopping.stop_at_loss, 1, first, runs), job_.stopping.judged_records};
+    const PerRun<float> best = transfers.input(job_.best_weights, params_, first, runs);
+    chunk.watches = {runs,
+                     params_,
+                     transfers.input(job_.watch, 1, first, runs),
+                     best.data != nullptr ? best : chunk.start.given[0],
+                     transfers.needed_output(job_.out.watch, 1, first, runs),
+                     transfers.needed_output(job_.out.best_weights, keeps_best(job_) ? params_ : 0, first, runs)};
   }
 
   void compute(const Chunk& chunk) {
     call_.phases().enter(Phase::kPacking, chunk.start.runs);
     launch(chunk.start, call_.stream());
+    if (shape_.stops_early) launch(chunk.watches, call_.stream());
     int64_t record = 0;
     int64_t snapshot = 0;
     for (int64_t step = job_.start_step;;) {
       if (step_at(job_.snapshots, snapshot) == step) write_snapshot(chunk, snapshot++);
       if (step == job_.stop_step) break;
-      const int64_t pause = std::min({step + window_steps_, step_at(job_.snapshots, snapshot), job_.stop_step,
-                                      scorers_.empty() ? job_.stop_step : step_at(job_.records, record)});
+      const int64_t pause =
+          std::min({step + window_steps_, step_at(job_.snapshots, snapshot), job_.stop_step,
+                    scorers_.empty() && !judges(job_) ? job_.stop_step : step_at(job_.records, record)});
       train_window(chunk, step, pause, record);
       step = pause;
       for (; step_at(job_.records, record) <= step; ++record) {
         for (int set = 0; set < job_.held_out.count; ++set) write_held_out(chunk, set, record, fraction_at(step));
+        if (judges(job_) && record < job_.stopping.judged_records) judge_record(chunk, record, step);
       }
     }
     write_state(chunk);
@@ -169,6 +212,7 @@ class Trainer {
     window.steps = end_step - first_step;
     window.first_record = first_record;
     window.loss = chunk.out.loss;
+    window.watches = chunk.watches.watches;
 
     Pass pass = pass_of(chunk, trainer_);
     std::ranges::copy(chunk.start.slots, pass.slots);
@@ -176,6 +220,9 @@ class Trainer {
     pass.steps = window.steps;
     pass.plans = {window.plans, window.steps};
     pass.examples = window.examples;
+    pass.places = window.places;
+    pass.dropout_seeds = chunk.dropout_seeds;
+    pass.objective = chunk.objective;
 
     launch_expand_orders(window, call_.stream());
     trainer_.kernels().before_steps(window);
@@ -192,15 +239,26 @@ class Trainer {
     Pass pass = pass_of(chunk, scorer);
     pass.counts_right = chunk.out.held_out_accuracy != nullptr;
     scorer.run(pass, fraction, fraction);
-    launch(Scores{pass.net, pass.runs, pass.data.count, pass.tallies, pass.totals, column(chunk.out.held_out_loss),
-                  column(chunk.out.held_out_accuracy), job_.records.count * sets},
+    launch(Scores{pass.net, pass.runs, pass.data.scored, pass.tallies, chunk.watches.watches, pass.totals,
+                  column(chunk.out.held_out_loss), column(chunk.out.held_out_accuracy), job_.records.count * sets},
            call_.stream());
     call_.finish_kernels();
   }
 
+  // By the first held-out loss, or else the training loss.
+  void judge_record(const Chunk& chunk, int64_t record, int64_t step) const {
+    const int64_t sets = job_.held_out.count;
+    const PerRun<double> losses =
+        sets != 0 ? PerRun<double>{chunk.out.held_out_loss + record * sets, job_.records.count * sets}
+                  : PerRun<double>{chunk.out.loss + record, job_.records.count};
+    launch(JudgeRecord{chunk.stopping, step, params_, losses, window_.tallies, chunk.watches.watches,
+                       chunk.start.slots[0], chunk.watches.best_weights},
+           chunk.start.runs, call_.stream());
+  }
+
   [[nodiscard]] Export in_place(const Chunk& chunk, int slot) const {
     float* rows = chunk.start.slots[slot];
-    return {chunk.start.runs, params_, rows, rows, params_, spoiled_, nullptr, window_.tallies, {}, nullptr};
+    return {chunk.start.runs, params_, {rows, params_}, rows, params_, spoiled_, nullptr, window_.tallies};
   }
 
   void write_snapshot(const Chunk& chunk, int64_t snapshot) {
@@ -225,6 +283,7 @@ class Trainer {
 
   const TrainJob<float>& job_;
   int64_t params_;
+  Shape shape_;
   Call call_;
   Transfers shared_;
   Launcher trainer_;

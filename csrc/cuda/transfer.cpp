@@ -8,15 +8,19 @@ namespace oe::cuda {
 Data<float> Transfers::input(const Data<float>& data, const Network& net) {
   const PerRun<float> features = input(PerRun<float>{data.features, data.x_stride}, net.inputs, 0, data.count);
   const PerRun<int32_t> tokens = input(PerRun<int32_t>{data.tokens, data.x_stride}, net.context, 0, data.count);
-  const PerRun<int32_t> labels = input(PerRun<int32_t>{data.labels, data.y_stride}, 1, 0, data.count);
-  const PerRun<float> targets = input(PerRun<float>{data.targets, data.y_stride}, net.outputs, 0, data.count);
+  const PerRun<int32_t> labels =
+      input(PerRun<int32_t>{data.labels, data.y_stride}, scored_positions(data, net), 0, data.count);
+  const PerRun<float> targets =
+      input(PerRun<float>{data.targets, data.y_stride}, scored_positions(data, net) * net.outputs, 0, data.count);
   return {data.count,
           features.data,
           tokens.data,
           features.stride + tokens.stride,
           labels.data,
           targets.data,
-          labels.stride + targets.stride};
+          labels.stride + targets.stride,
+          data.position_stride,
+          data.scored};
 }
 
 Orders Transfers::input(const Orders& orders, int64_t first_run, int64_t runs) {
@@ -50,11 +54,23 @@ Orders Transfers::input(const Orders& orders, int64_t first_run, int64_t runs) {
   return {input(parts.data(), orders.part_count), orders.part_count, orders.batch_size, orders.steps};
 }
 
-Optimizer Transfers::input(const Optimizer& optimizer, int64_t first_run, int64_t runs) {
-  Optimizer moved = optimizer;
-  for_each_number(moved, [&](PerRun<double>& values) { values = input(values, 1, first_run, runs); });
-  moved.schedule.factors = input(optimizer.schedule.factors, optimizer.schedule.length, first_run, runs);
-  return moved;
+Objective<float> Transfers::input(const Objective<float>& objective, int64_t examples, int64_t first_run,
+                                  int64_t runs) {
+  return {input(objective.example_weights, examples, first_run, runs),
+          input(objective.label_smoothing, 1, first_run, runs)};
+}
+
+StartRuns Transfers::start_of(const TrainJob<float>& job, int64_t first_run, int64_t runs) {
+  const auto move = [&](auto rows, int64_t columns) { return input(rows, columns, first_run, runs); };
+  StartRuns start{};
+  start.runs = runs;
+  start.params = job.net.params;
+  start.optimizer = with_arrays_moved(job.optimizer, job.net, move);
+  for (int slot = 0; slot <= moments_of(job.optimizer.rule); ++slot)
+    start.given[slot] = move(slot == 0 ? job.in.weights : job.in.moments[slot - 1], start.params);
+  start.steps_taken = move(job.in.steps_taken, 1);
+  start.diverged_at = move(job.in.diverged_at, 1);
+  return start;
 }
 
 void Footprint::input(const Orders& orders) {

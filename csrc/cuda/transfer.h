@@ -3,9 +3,31 @@
 
 #include <vector>
 
+#include "cuda/arguments.h"
 #include "cuda/call.h"
 
 namespace oe::cuda {
+
+// The optimizer with each array replaced by move(rows, the numbers in a row).
+template <class Move>
+Optimizer with_arrays_moved(Optimizer optimizer, const Network& net, Move move) {
+  for_each_number(optimizer, [&](PerRun<double>& values) { values = move(values, 1); });
+  optimizer.schedule.factors = move(optimizer.schedule.factors, optimizer.schedule.length);
+  if (optimizer.groups == nullptr) return optimizer;
+  std::vector<TensorGroup> groups(optimizer.groups, optimizer.groups + optimizer.group_count);
+  for (TensorGroup& group : groups) {
+    group.lr_scale = move(group.lr_scale, 1);
+    group.decay_scale = move(group.decay_scale, 1);
+  }
+  optimizer.groups = move(PerRun<TensorGroup>{groups.data(), 0}, optimizer.group_count).data;
+  optimizer.group_of = move(PerRun<int>{optimizer.group_of, 0}, net.program->tensors.count).data;
+  return optimizer;
+}
+
+// The entries that one example has in `labels`, or the rows in `targets`.
+inline int64_t scored_positions(const Data<float>& data, const Network& net) {
+  return data.position_stride != 0 ? net.context : 1;
+}
 
 // The copies that serve one chunk, or the whole call. Each chunk asks for the same arrays in the same order, so after
 // rewind() the buffers are used again and nothing is freed, which would stall the GPU.
@@ -68,7 +90,9 @@ class Transfers {
 
   Data<float> input(const Data<float>& data, const Network& net);
   Orders input(const Orders& orders, int64_t first_run, int64_t runs);
-  Optimizer input(const Optimizer& optimizer, int64_t first_run, int64_t runs);
+  Objective<float> input(const Objective<float>& objective, int64_t examples, int64_t first_run, int64_t runs);
+  // All but where the state goes.
+  StartRuns start_of(const TrainJob<float>& job, int64_t first_run, int64_t runs);
 
  private:
   struct Download {

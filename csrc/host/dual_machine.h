@@ -5,6 +5,7 @@
 //   set(...)  out = left right        add_transposed(...)  out += left' right
 #pragma once
 
+#include "core/dual_loss.h"
 #include "core/multiply.h"
 #include "host/derivatives.h"
 #include "host/workspace.h"
@@ -195,49 +196,13 @@ class DualMachine final : public Hessian<ScalarOf<P>>, public Workspace<Dual<P>>
     for (int r = 0; r < count(outputs()); ++r) {
       const int example = this->place(outputs(), r).example;
       const T weight = block.example_weights[0] != nullptr ? block.example_weights[0][block.examples[example]] : 1;
-      const ExampleTarget<T> target(RowList::by_row(data), this->rows_.target_indices()[r]);
-      const T slope = take_loss(r, [&](int output) { return smoothed(target(output)); }, block.error_scale[0] * weight);
+      const ExampleTarget<T> target(RowList::by_row(data), this->target_indices()[r]);
+      const T slope = take_dual_loss(
+          net_, values(outputs()), r, [&](int output) { return smoothed(target(output)); },
+          block.error_scale[0] * weight);
       use(example, slope * block.error_scale[0]);
     }
     return true;
-  }
-
-  // Turns a row of the outputs into its scaled errors, and returns the unscaled ones times the outputs' changes.
-  template <class Target>
-  [[nodiscard]] T take_loss(int row, Target target, T scale) const {
-    const Grid<P> plain_outputs = values(outputs()).plane(0);
-    T* z = plain_outputs.at(row, 0);
-    T* changes = values(outputs()).at(row, 0, 1);
-    T slope = 0;
-    const auto set = [&](int o, T error, T change) {
-      slope = fma(error, changes[o], slope);
-      z[o] = scaled_error(error, scale);
-      changes[o] = scaled_error(change, scale);
-    };
-    if (!is_softmax(net_.loss)) {
-      visit_terms(net_.loss, [&]<class Kind>(Kind) {
-        for (int o = 0; o < net_.outputs; ++o)
-          set(o, Kind::term(z[o], target(o)).error, Kind::curvature(z[o]) * changes[o]);
-      });
-      return slope;
-    }
-    T top = z[0];
-    for (int o = 1; o < net_.outputs; ++o) top = greater(z[o], top);
-    plain_outputs.fill_exactly(row, net_.outputs,
-                               [&](int c) { return softmax_term(plain_outputs.load(row, c) - top); });
-    T sum = 0;
-    T mass = 0;
-    T weighted = 0;
-    for (int o = 0; o < net_.outputs; ++o) {
-      sum += z[o];
-      weighted += z[o] * changes[o];
-      mass += target(o);
-    }
-    for (int o = 0; o < net_.outputs; ++o) {
-      const T expected = z[o] * (mass / sum);
-      set(o, expected - target(o), expected * (changes[o] - weighted / sum));
-    }
-    return slope;
   }
 
   List<Sheet> sheets_;

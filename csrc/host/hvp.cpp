@@ -9,7 +9,7 @@ namespace {
 
 template <class T>
 void run_hvp(const HostBackend& backend, const HvpJob<T>& job, const Execution& execution) {
-  const int capacity = lesser(48, job.net.block_examples);  // the product's bits depend on it
+  const int capacity = hvp_block(job.net);
   Derivatives<T> kernels{};
   Kernel<T> unused{};
   backend.choose(execution, unused, kernels);

@@ -48,15 +48,26 @@ class Tracer {
     phases_.enter(Phase::kPacking, 1);
     fill_results(0);
     replay_.begin(run);
-    int64_t span = plan_.checkpoints.tape_steps;
-    for (int level = 1; level < plan_.checkpoints.levels; ++level) span *= plan_.checkpoints.branches;
-    const bool is_finite_run = unwind(plan_.checkpoints.levels, span, training_.start_step, training_.stop_step);
+    const bool is_finite_run = unwind(plan_.checkpoints, *this, training_.start_step, training_.stop_step);
     phases_.enter(Phase::kCopies, 1);
     for (int target = 0; target < targets_.count && job_.out.by_init != nullptr; ++target)
       to_flat(sheets_, adjoint(target), job_.out.by_init + (first_row_ + target) * net_.params);
     if (is_finite_run) return for_each_result([](auto* values, int64_t count) { canonicalize(values, count); });
     fill_results(canonical_nan<double>());
     worker_.advance(static_cast<double>(steps_) * targets_.count * kUnitsPerStepBack);
+  }
+
+  // What unwind() asks.
+  void save(int64_t checkpoint) { replay_.save(checkpoint); }
+  void restore(int64_t checkpoint) { replay_.restore(checkpoint); }
+  void skip(int64_t first, int64_t end, bool is_first_pass) { advance(first, end, is_first_pass, false); }
+
+  bool go_back(int64_t first, int64_t end, bool is_first_pass) {
+    advance(first, end, is_first_pass, true);
+    phases_.enter(Phase::kEvaluation, 1);
+    if (is_first_pass && !begin_adjoints()) return false;
+    for (int64_t step = end - 1; step >= first; --step) step_back(step - first, step - training_.start_step);
+    return true;
   }
 
   static constexpr double kUnitsPerStepBack = 3;  // of progress; a first step forward is 1
@@ -82,34 +93,10 @@ class Tracer {
     for_each_result([&]<class E>(E* values, int64_t count) { std::fill_n(values, count, static_cast<E>(value)); });
   }
 
-  // Goes back through the steps [first, end), from a run that stands at `first`. Each stretch of this level has `span`
-  // steps. False if the run diverges.
-  bool unwind(int level, int64_t span, int64_t first,
-              int64_t end) {  // NOLINT(misc-no-recursion): as deep as the levels
-    const bool is_first_pass = end == training_.stop_step;
-    const auto advance = [&](int64_t stop, bool tapes) {
-      phases_.enter(Phase::kTraining, 1);
-      replay_.advance(first, stop, tapes);
-      worker_.advance(is_first_pass ? static_cast<double>(stop - first) : 0);
-    };
-    if (level == 0) {
-      advance(end, true);
-      phases_.enter(Phase::kEvaluation, 1);
-      if (is_first_pass && !begin_adjoints()) return false;
-      for (int64_t step = end - 1; step >= first; --step) step_back(step - first, step - training_.start_step);
-      return true;
-    }
-    const int64_t own = (level - 1) * (plan_.checkpoints.branches - 1);
-    int64_t checkpoint = own;
-    for (; end - first > span; first += span) {
-      replay_.save(checkpoint++);
-      advance(first + span, false);
-    }
-    for (; unwind(level - 1, span / plan_.checkpoints.branches, first, end); end = first, first -= span) {
-      if (checkpoint == own) return true;
-      replay_.restore(--checkpoint);
-    }
-    return false;
+  void advance(int64_t first, int64_t end, bool is_first_pass, bool tapes) {
+    phases_.enter(Phase::kTraining, 1);
+    replay_.advance(first, end, tapes);
+    worker_.advance(is_first_pass ? static_cast<double>(end - first) : 0);
   }
 
   // At the run's end, each target's derivative by the weights is its gradient.

@@ -5,8 +5,8 @@
 #include <array>
 #include <numeric>
 
+#include "core/demands.h"
 #include "core/loss.h"
-#include "core/walk.h"
 #include "host/host_backend.h"
 #include "host/machine.h"
 #include "host/parallel.h"

@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "core/checkpoints.h"
 #include "host/buffer.h"
-#include "host/checkpoints.h"
 #include "host/stepper.h"
 
 namespace oe {

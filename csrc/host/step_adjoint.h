@@ -3,7 +3,7 @@
 #pragma once
 
 #include "host/derivatives.h"
-#include "host/newton_schulz.h"
+#include "host/orthogonaliser.h"
 
 namespace oe::inline OE_TARGET {
 
@@ -166,21 +166,15 @@ class StepAdjoint final : public PullBack<ScalarOf<P>> {
     const auto radial = static_cast<T>(norm > iteration.eps ? along_x / squares : 0);  // which the norm divides away
     for_each([&](int o, int i, int64_t place, T x) {
       const T by_x = fma(-radial, x, matrix_.entry(o, i, 1));
-      const T by_buffer = fma(update.beta2, by_x, part.adjoint[buffer + place]);
-      part.by_gradient[place] = fma(update.gain1, by_buffer, update.gain2 * by_x);
-      part.adjoint[buffer + place] = update.beta1 * by_buffer;
-      part.adjoint[place] *= update.shrink;
+      part.by_gradient[place] = Muon::pull_back(update, by_x, part.adjoint[place], part.adjoint[buffer + place]);
     });
     return along_step;
   }
 
-  // For the clipped c g, with c = clip / (|g| + slack): by_g = c (by_clipped - g (g . by_clipped) / |g| (|g| + slack)).
   template <class Learns>
   void through_clipping(Learns learns, double squares, double factor, const T* gradient, T* by_gradient) const {
-    const double norm = sqrt(squares);
-    const double along = norm > 0 ? dot(learns, gradient, by_gradient) / (norm * (norm + kClippingSlack)) : 0;
     const P kept = constant<P>(factor);
-    const P radial = constant<P>(-factor * along);
+    const P radial = constant<P>(radial_clipping(squares, factor, dot(learns, gradient, by_gradient)));
     for (int tensor = 0; tensor < layout_.each.count; ++tensor) {
       const Sheet& sheet = layout_.each[tensor];
       const int64_t end = learns(tensor) ? sheet.offset + sheet.size() : 0;

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "host/buffer.h"
 #include "host/order_window.h"
 #include "host/stepper.h"
 

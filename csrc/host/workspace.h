@@ -5,10 +5,10 @@
 // linear_forward(op) and linear_backward(op) for those that are.
 #pragma once
 
+#include "core/demands.h"
 #include "core/masks.h"
-#include "core/walk.h"
+#include "core/row_list.h"
 #include "host/arena.h"
-#include "host/row_list.h"
 #include "host/share.h"
 
 namespace oe::inline OE_TARGET {
@@ -21,7 +21,7 @@ OE_INLINE int64_t row_stride(int vectors) {
 }
 
 template <class Number>
-class Workspace {
+class Workspace : public RowQueries<Workspace<Number>> {
  public:
   using V = Number;
   using T = ScalarOf<V>;
@@ -32,13 +32,17 @@ class Workspace {
       : net_(net),
         program_(*net.program),
         worker_(worker),
-        rows_(net, capacity),
+        row_memory_(static_cast<size_t>(RowList::bytes(net, capacity))),
+        rows_(net, capacity, row_memory_.as<void>()),
         signals_(program_.values.count, [](int) { return Signal{}; }),
         kept_(program_.ops.count, [](int) -> T* { return nullptr; }),
         buffers_(program_.error_buffers, [](int) { return ErrorBuffer{}; }),
-        memory_([&](auto take) { lay_out(capacity, take); }) {}
+        memory_([&](auto take) { lay_out(capacity, take); }) {
+    for (int row = 0; row < rows_.room(); ++row) rows_.number(row);
+  }
 
   [[nodiscard]] OE_INLINE const Network& net() const { return net_; }
+  [[nodiscard]] OE_INLINE const RowList& rows() const { return rows_; }
 
   [[nodiscard]] OE_INLINE Grid<V> values(int value) const { return {signals_[value].values, signals_[value].stride}; }
   [[nodiscard]] OE_INLINE Grid<V> errors(int value) const { return {signals_[value].errors, signals_[value].stride}; }
@@ -48,17 +52,6 @@ class Workspace {
     return Grid<V>::over(kept_[op.index], columns);
   }
   [[nodiscard]] OE_INLINE T* scratch(int member) const { return scratch_ + member * scratch_each_; }
-
-  // host/row_list.h explains these.
-  [[nodiscard]] OE_INLINE int examples() const { return rows_.count(RowsOf::kExamples); }
-  [[nodiscard]] OE_INLINE int count(int value) const { return rows_.count(rows_of(value)); }
-  [[nodiscard]] OE_INLINE const Place* places(int value) const { return rows_.places(rows_of(value)); }
-  [[nodiscard]] OE_INLINE Place place(int value, int row) const { return places(value)[row]; }
-  [[nodiscard]] OE_INLINE const int* sequence_starts(int value) const { return rows_.sequence_starts(rows_of(value)); }
-  [[nodiscard]] OE_INLINE int first_row(int value, int example) const {
-    return rows_.first_rows(rows_of(value))[example];
-  }
-  [[nodiscard]] OE_INLINE const int* rows_in(int in, int of) const { return rows_.rows_in(rows_of(in), rows_of(of)); }
 
   [[nodiscard]] OE_INLINE const int32_t* tokens_from(Place where) const {
     return data_->tokens + examples_[where.example] * data_->x_stride + where.position;
@@ -80,12 +73,14 @@ class Workspace {
 
   [[nodiscard]] OE_INLINE int outputs() const { return program_.values.count - 1; }
 
+  [[nodiscard]] OE_INLINE const int64_t* target_indices() const { return rows_.target_indices(*data_, examples_); }
+
   // Takes on a block of examples. False if none of their positions is scored, and so there is nothing to do.
   OE_INLINE bool begin_block(const Data<T>& data, const int64_t* examples, int count, const MaskSource& masks) {
     data_ = &data;
     examples_ = examples;
     masks_ = masks;
-    rows_.list(data, examples, count);
+    rows_.list(net_, data, examples, count);
     if (program_.values[0].width != 0) {
       share_rows(*this, 0, 8, [&](int first, int end) OE_INLINE_LAMBDA { gather_features(first, end); });
     }
@@ -95,7 +90,6 @@ class Workspace {
   Network net_;
   const Program& program_;
   Worker& worker_;
-  RowList rows_;
 
  private:
   struct Signal {
@@ -109,8 +103,6 @@ class Workspace {
     T* data;
     int64_t size;
   };
-
-  [[nodiscard]] OE_INLINE RowsOf rows_of(int value) const { return program_.values[value].rows; }
 
   OE_INLINE void gather_features(int first, int end) const {
     using L = Lanes<PlainOf<V>>;
@@ -152,6 +144,8 @@ class Workspace {
     scratch_ = take(scratch_each_ * crew_size());
   }
 
+  Buffer row_memory_;
+  RowList rows_;
   const Data<T>* data_ = nullptr;
   const int64_t* examples_ = nullptr;
   MaskSource masks_{};

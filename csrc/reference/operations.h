@@ -13,8 +13,9 @@
 #include <vector>
 
 #include "core/masks.h"
+#include "core/row_list.h"
 #include "core/walk.h"
-#include "host/row_list.h"
+#include "host/buffer.h"
 #include "host/worker.h"
 
 namespace oe::reference {
@@ -36,16 +37,19 @@ class Pass {
       : net_(net),
         program_(*net.program),
         worker_(worker),
-        rows_(net, capacity),
+        row_memory_(static_cast<size_t>(RowList::bytes(net, capacity))),
+        rows_(net, capacity, row_memory_.as<void>()),
         weights_(weights),
         gradient_(gradient),
         values_(program_.values.count),
         slopes_(program_.values.count),
         errors_(program_.values.count),
-        kept_(program_.ops.count) {}
+        kept_(program_.ops.count) {
+    for (int row = 0; row < rows_.room(); ++row) rows_.number(row);
+  }
 
   [[nodiscard]] int output_rows() const { return count(program_.values.count - 1); }
-  [[nodiscard]] const int64_t* target_indices() const { return rows_.target_indices(); }
+  [[nodiscard]] const int64_t* target_indices() const { return rows_.target_indices(*data_, examples_); }
   [[nodiscard]] int example_of(int output_row) const {
     return rows_.places(program_.values.back().rows)[output_row].example;
   }
@@ -56,7 +60,7 @@ class Pass {
     data_ = &data;
     examples_ = examples;
     masks_ = masks;
-    rows_.list(data, examples, size);
+    rows_.list(net_, data, examples, size);
     for (int value = 0; value < program_.values.count; ++value) {
       for (auto* matrices : {&values_, &slopes_, &errors_}) (*matrices)[value].reset(count(value), width(value));
     }
@@ -370,6 +374,7 @@ class Pass {
   Network net_;
   const Program& program_;
   Worker& worker_;
+  Buffer row_memory_;
   RowList rows_;
   const T* weights_;
   T* gradient_;

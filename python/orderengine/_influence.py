@@ -82,8 +82,8 @@ def influence(
 ) -> Influence:
     """The exact derivatives of a target through each whole run. The other arguments are those of `train`.
 
-    In a chaotic run they are exact and useless, which `analysis.check_influence` finds out. It runs on the CPU.
-    Lion and early stopping have no derivative, and are refused.
+    In a chaotic run they are exact and useless, which `analysis.check_influence` finds out. It takes a GPU only
+    for `backend="cuda"` or for arrays that are on one. Lion and early stopping have no derivative, and are refused.
 
     Args:
         target: A data set, which stands for its mean loss at the final weights; or a list or dictionary of them.
@@ -103,7 +103,7 @@ def influence(
     if not targets:
         raise ValueError("target is empty, but needs at least one data set")
     if backend == "triton":
-        raise ValueError("the triton back end doesn't run influence; use backend 'cpu'")
+        raise ValueError("the triton back end doesn't run influence; use backend 'cuda' or 'cpu'")
     handles = (tuple(map(data_handle, sets.values())) for sets in (targets, probed))
     limit = 0 if memory is None else max(1, parse_size(memory))
     with Execution("tracing", backend, "auto", threads, progress) as execution:

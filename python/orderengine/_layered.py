@@ -157,23 +157,3 @@ def _layer_from_data(data: dict[str, Any]) -> nn.Layer:
     if "layers" in fields:
         fields["layers"] = map(_layer_from_data, fields["layers"])
     return LAYERS[name](**fields)
-
-
-def as_mlp(net: AnyNetwork, backend: str) -> MLP:
-    """The `MLP` that a network spells out, for a back end that runs nothing else."""
-    if isinstance(net, MLP):
-        return net
-    assert isinstance(net, Network)
-    if net._shape.beyond_mlp is not None:
-        raise ValueError(
-            f"the {backend} back end runs only what an MLP can express, which {net._shape.beyond_mlp} goes beyond; "
-            "use backend 'cpu'"
-        )
-    first, linear = net.layers[0], [layer for layer in net.layers if isinstance(layer, nn.Linear)]
-    return MLP(
-        [linear[0].inputs, *(layer.outputs for layer in linear)],
-        activation=next((layer.name for layer in net.layers if isinstance(layer, nn.Activation)), "relu"),
-        loss=net.loss,
-        bias=linear[0].bias,
-        embedding=(first.vocabulary, first.dim) if isinstance(first, nn.Embedding) else None,
-    )

@@ -27,6 +27,28 @@ class Shape(NamedTuple):
     beyond_mlp: str | None
 
 
+class Operation(NamedTuple):
+    """One of those that the engine lowers a network to, field for field as in the C API's `oe_operation`."""
+
+    kind: str
+    layer: int
+    input: int
+    output: int
+    skip: int
+    weight: int
+    bias: int
+    width: int
+    heads: int
+    activation: str | None
+    folded_activation: str | None
+    eps: float
+    p: float
+    operations: float
+    per_position: bool
+    passes_back: bool
+    causal: bool
+
+
 class AnyNetwork:
     """What `MLP` and `Network` share. All of it is read from the engine's one description of them."""
 
@@ -46,6 +68,9 @@ class AnyNetwork:
     @cached_property
     def _shape(self) -> Shape:
         return Shape(*self._handle.describe())
+
+    def _operations(self, context: int) -> list[Operation]:
+        return [Operation(*fields) for fields in self._handle.operations(context)]
 
     @property
     def n_params(self) -> int:

@@ -18,7 +18,6 @@ from ._convert import Array
 from ._data import Dataset, data_handle, inputs, without_column_axis
 from ._execution import Execution, Progress, place_results
 from ._gpu import GpuArray
-from ._layered import as_mlp
 from ._network import AnyNetwork, network_handle
 
 
@@ -50,13 +49,13 @@ def evaluate(
 ) -> Evaluation:
     """The mean loss and accuracy of each run's weights on all of `data`.
 
-    With `each`, every example's own loss: the mean over its scored positions, or NaN if it has none. CPU only.
+    With `each`, every example's own loss: the mean over its scored positions, or NaN if it has none.
     """
     network, rows, handle = network_handle(net), _rows(weights, dtype), data_handle(data)
     call = Execution("evaluating", backend, kernel, threads, progress, device, stream)
     if _convert.flag(each, "each"):
         if backend == "triton":
-            raise ValueError("the triton back end doesn't give each example's loss; use backend 'cpu'")
+            raise ValueError("the triton back end doesn't give each example's loss; use backend 'cuda'")
         _triton.refuse_its_options(backend, precision)
         with call as execution:
             return Evaluation(_native.evaluate_each(network, rows, handle, len(data), execution), None)
@@ -134,7 +133,7 @@ def hvp(
     threads: int | None = None,
     progress: Progress = None,
 ) -> Array:
-    """`(runs, P)`: the Hessian of the mean loss on all of `data`, times each run's vector. It is exact, and on the CPU.
+    """`(runs, P)`: the Hessian of the mean loss on all of `data`, times each run's vector. It is exact.
 
     One row of `weights` or of `vectors` serves all runs.
     """
@@ -155,7 +154,6 @@ def _on_triton(
     x: Any,
     y: Any,
 ) -> Array:
-    net = as_mlp(net, "triton")
     launcher, settings = _triton.prepare(call, "queries", precision, keep_on_gpu, rows, x)
     _native.check_query(network_handle(net), rows, handle, y is not None)
     with call:

@@ -11,8 +11,7 @@ from . import _convert, _native, _triton
 from ._convert import Array, Seeds
 from ._data import Dataset, data_handle, for_triton, matched
 from ._execution import Execution, Progress, place_results
-from ._job import job_parts
-from ._layered import as_mlp
+from ._job import JobParts, job_parts
 from ._network import AnyNetwork
 from ._optimizer_base import Optimizer
 from ._per_run import optional_vector
@@ -119,21 +118,21 @@ def train(
     arrays_in = first_weights, data.x, orders._parts[0].indices
 
     if backend == "triton":
-        began, net = time.perf_counter(), as_mlp(net, backend)
+        began = time.perf_counter()
         call = Execution("training", backend, kernel, threads, progress, device, stream)
         launcher, settings = _triton.prepare(call, "training", precision, keep_on_gpu, *arrays_in)
         if update is not None and not hasattr(update, "fn"):
             raise TypeError(f"update must be a function under @triton.jit, got {_convert.describe(update)}")
         shape = _native.check_training(job)
-        optimizer = _triton.plain_optimizer(optimizer, job, names is not None)
-        scored = for_triton(sets[0]) if sets else None
+        optimizer = _triton.plain_optimizer(optimizer, job, update)
+        scored = tuple(map(for_triton, sets))
         problem = (
             net,
             for_triton(data),
             orders,
             optimizer,
             update,
-            starting,
+            job,
             start,
             stop,
             records,
@@ -141,7 +140,8 @@ def train(
             scored,
         )
         with call:
-            return cast(Result, launcher.train(_triton.Job(*problem, *shape, began, time.perf_counter()), settings))
+            result = launcher.train(_triton.Job(*problem, *shape, began, time.perf_counter()), settings)
+        return _named(result, names, job)
 
     _triton.refuse_its_options(backend, precision, update)
     device, allocator = place_results(keep_on_gpu, backend, device, *arrays_in)
@@ -150,25 +150,21 @@ def train(
     watch = Watch._from_words(out["watch"], out["best_weights"])
     arrays = ("weights", "first_moment", "second_moment", "third_moment", "steps_taken", "diverged_at")
     state = State(**{name: out[name] for name in arrays}, family=optimizer.family, watch=watch)
-    held_out_loss, accuracy = out["held_out_loss"], out["held_out_accuracy"]
+    scores = out["held_out_loss"], out["held_out_accuracy"]
+    curves = out["loss"], records, *scores, out["snapshots"], snapshot_steps
+    return _named(Result(state, out["deltas"], *curves, *report, Timings(*timings)), names, job)
+
+
+def _named(result: Result, names: tuple[Any, ...] | None, job: JobParts) -> Result:
+    """The held-out scores keep their axis of sets only if those have names."""
+    result.held_out_names = names
     if names is None:
-        held_out_loss, accuracy = (None if scores is None else scores[..., 0] for scores in (held_out_loss, accuracy))
-    elif accuracy is not None:
-        accuracy[..., [not _native.has_accuracy(job.net, each) for each in job.held_out]] = np.nan
-    deltas, loss, snapshots = out["deltas"], out["loss"], out["snapshots"]
-    return Result(
-        state,
-        deltas,
-        loss,
-        records,
-        held_out_loss,
-        accuracy,
-        snapshots,
-        snapshot_steps,
-        *report,
-        Timings(*timings),
-        names,
-    )
+        result.held_out_loss, result.held_out_accuracy = (
+            None if scores is None else scores[..., 0] for scores in (result.held_out_loss, result.held_out_accuracy)
+        )
+    elif result.held_out_accuracy is not None:
+        result.held_out_accuracy[..., [not _native.has_accuracy(job.net, each) for each in job.held_out]] = np.nan
+    return result
 
 
 def _held_out_sets(held_out: object, data: Dataset) -> tuple[tuple[Any, ...] | None, list[Dataset]]:

@@ -14,13 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _convert, _native
-from ._convert import Array
 from ._data import Dataset
 from ._errors import BackendUnavailable
 from ._execution import Execution, stream_handle
 from ._gpu import GpuArray
 from ._job import JobParts
-from ._network import MLP
+from ._network import AnyNetwork
 from ._optimizer_base import Optimizer
 from ._state import StateParts
 from .orders import Orders
@@ -46,17 +45,17 @@ class Settings:
 
 @dataclass(frozen=True)
 class Job:
-    net: MLP
+    net: AnyNetwork
     data: Dataset
     orders: Orders
     optimizer: Optimizer
     update: object
-    init: Array | GpuArray | StateParts
+    parts: JobParts
     start: int
     stop: int
     records: NDArray[np.int64]
     snapshots: NDArray[np.int64] | None
-    held_out: Dataset | None
+    held_out: tuple[Dataset, ...]
     runs: int
     moments: int
     has_held_out_accuracy: bool
@@ -103,17 +102,13 @@ def refuse_its_options(backend: str, precision: object, update: object = None) -
         raise ValueError(f"update was given, but backend is {backend!r}; only 'triton' takes a rule of your own")
 
 
-def plain_optimizer(optimizer: Optimizer, job: JobParts, has_named_sets: bool) -> Optimizer:
-    """Refuses the recipes that only the CPU runs, and turns a schedule into its array."""
+def plain_optimizer(optimizer: Optimizer, job: JobParts, update: object) -> Optimizer:
+    """Refuses what this back end doesn't run, and turns a schedule into its array."""
     state = job.init if isinstance(job.init, StateParts) else None
-    beyond = {type(optimizer).__name__: optimizer.family not in ("sgd", "adam")}
-    beyond |= {name: getattr(optimizer, name) is not None for name in ("clip_norm", "lr_scale", "decay_scale")}
-    beyond |= {name: getattr(job, name) is not None for name in ("example_weights", "patience", "stop_at_loss")}
-    beyond["label_smoothing"] = job.label_smoothing is not None and bool(job.label_smoothing.any())
-    beyond["early stopping"] = state is not None and state.watch is not None
-    beyond["a dictionary as held_out"] = has_named_sets
-    if name := next((name for name, is_used in beyond.items() if is_used), None):
-        raise ValueError(f"the triton back end doesn't run {name}; use backend 'cpu'")
+    if optimizer.family not in ("sgd", "adam", "rmsprop", "lion"):
+        raise ValueError(f"the triton back end doesn't run {type(optimizer).__name__}; use backend 'cuda' or 'cpu'")
+    if update is not None and getattr(optimizer, "centered", False):
+        raise ValueError("update takes two moments, but centred RMSprop keeps three")
     if not isinstance(schedule := optimizer.schedule, Schedule):
         return optimizer
     if schedule.lacks_steps:

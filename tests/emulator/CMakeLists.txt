@@ -22,7 +22,7 @@ function(add_kernels name file)
 endfunction()
 
 set(kernel_libraries)
-foreach(file linear resident)
+foreach(file linear operations resident)
   add_kernels(emulated_${file} ${file})
   list(APPEND kernel_libraries emulated_${file})
   list(FILTER cuda_sources EXCLUDE REGEX "/${file}\\.cu$")
@@ -72,7 +72,8 @@ endfunction()
 
 add_mutant(removed_barrier resident backward.cuh "run.team.sync();  // the errors are in place, and the old" "//" "bits differ")
 add_mutant(unawaited_copies linear tile.cuh "wait_for_copies<kStages - 2>" "wait_for_copies<kStages - 1>" "bits differ")
+add_mutant(lanes_out_of_step operations half_warp.cuh "__syncwarp(mask());  // the vector is stored" "" "bits differ")
 if(ORDERENGINE_SANITIZE MATCHES address)
   # This one changes no result, so only exact-size buffers can tell.
-  add_mutant(index_off_by_one resident loss.cuh "lesser(e, examples.count - 1)" "lesser(e, examples.count)" "heap-buffer-overflow")
+  add_mutant(index_off_by_one resident loss.cuh "lesser(e, count - 1)" "lesser(e, count)" "heap-buffer-overflow")
 endif()

@@ -32,6 +32,13 @@ TEST_CASE("every variant equals the reference") {
   CHECK(ran == std::set<std::string>{"warp", "block", "tiled"});
 }
 
+TEST_CASE("transformers equal the reference") {
+  for (int index = 0; index < 8; ++index) {
+    const int device = index % 3 == 2 ? emulator::kCramped : emulator::kRoomy;
+    CHECK(check_bits(in_float32(transformer_recipe(index)), device, "auto") == "tiled");
+  }
+}
+
 TEST_CASE("a small, slow device cuts the work up and gives the same bits") {
   for (int index = 0; index < kRecipeCycle; index += 11) {
     check_bits(in_float32(random_recipe(index)), emulator::kCramped, index % 2 == 0 ? "auto" : "tiled");

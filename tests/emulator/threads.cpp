@@ -3,6 +3,8 @@
 #include <sanitizer/asan_interface.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <boost/context/fiber.hpp>
 #include <cstdio>
 #include <cstdlib>
@@ -47,7 +49,8 @@ class Stacks {
 
 struct Thread;
 
-struct Warp {
+// The lanes that one mask names: a warp, or either half of one.
+struct LaneGroup {
   std::vector<Thread*> waiting;
   uint64_t brought[2][kWarp] = {};  // a fast lane may start the next exchange while a slow one reads this one
   unsigned exchanges = 0;
@@ -56,7 +59,7 @@ struct Warp {
 struct Block {
   std::vector<char> shared;
   std::vector<Thread*> waiting;
-  std::vector<Warp> warps;
+  std::vector<std::array<LaneGroup, 3>> warps;
 };
 
 struct Copy {
@@ -96,7 +99,8 @@ bool join(std::vector<Thread*>& waiting, size_t members) {
 }
 
 void run_block(const Launch& launch, unsigned index) {
-  Block block{std::vector<char>(launch.shared_bytes, '\xFF'), {}, std::vector<Warp>(launch.threads / kWarp)};  // NaN
+  Block block{std::vector<char>(launch.shared_bytes, '\xFF'), {}, {}};  // NaN
+  block.warps.resize(launch.threads / kWarp);
   std::vector<Thread> threads(launch.threads);
   std::vector<context::fiber> fibers(threads.size());
   blockIdx.x = index;
@@ -164,11 +168,14 @@ void wait_for_copies(unsigned pending_groups) {
 }
 
 const uint64_t* exchange(unsigned mask, uint64_t value) {
-  if (mask != 0xFFFFFFFFU) crash("only whole warps are emulated");
-  Warp& warp = current->block->warps[current->index / kWarp];
-  uint64_t* brought = warp.brought[warp.exchanges % 2];
+  constexpr std::array kMasks{0xFFFFFFFFU, 0xFFFFU, 0xFFFF0000U};
+  const auto which = static_cast<size_t>(std::ranges::find(kMasks, mask) - kMasks.begin());
+  if (which == kMasks.size()) crash("only whole warps and their halves are emulated");
+  if ((mask >> current->index % kWarp & 1) == 0) crash("a thread is not in its own mask");
+  LaneGroup& group = current->block->warps[current->index / kWarp][which];
+  uint64_t* brought = group.brought[group.exchanges % 2];
   brought[current->index % kWarp] = value;
-  if (join(warp.waiting, kWarp)) ++warp.exchanges;
+  if (join(group.waiting, static_cast<size_t>(std::popcount(mask)))) ++group.exchanges;
   pause();
   return brought;
 }

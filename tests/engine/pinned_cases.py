@@ -177,7 +177,7 @@ def random_cases():
 
 
 def is_beyond(target, name):
-    if target.backend == "cuda":
+    if target.backend == "cuda" and target.kernel != "tiled":  # they would hand these to that one
         return name.startswith(("hvp", "recipe", "influence"))
     return target.kernel == "lanes" and "muon" in name
 

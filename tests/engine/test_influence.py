@@ -10,7 +10,7 @@ import orderengine as oe
 from influence_oracle import FIELDS
 from layered_problems import EXAMPLES, chosen_problems, gpt, layered_data, layered_problem
 from recipe_problems import NETWORKS, RECIPES, recipe_problem
-from support import AUTO, REFERENCE, Target, assert_same_bits, of_run, rows
+from support import AUTO, CUDA, REFERENCE, Target, assert_same_bits, of_run, rows
 
 DENSE = NETWORKS["dense"]
 LAYERED = dict(chosen_problems())
@@ -68,6 +68,22 @@ def test_they_are_the_central_differences_of_train(optimizer):
 @functools.cache
 def reference_bits(case, dtype):
     return trace(CASES[case], REFERENCE, dtype=dtype)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("case", CASES)
+def test_cuda_gives_the_bits_of_the_reference(case):
+    assert_same_bits(trace(CASES[case], CUDA), reference_bits(case, "float32"))
+
+
+@pytest.mark.cuda
+def test_cuda_keeps_them_with_checkpoints_and_in_chunks_beside_a_run_that_diverges():
+    problem = layered_problem(DENSE, oe.SGD([0.1, 1e38, 0.2], 0.9, weight_decay=0.1), runs=3, steps=60, batch_size=2)
+    expected = trace(problem, REFERENCE)
+    assert np.isnan(expected["value"]).all(axis=1).tolist() == [False, True, False]
+    assert_same_bits(trace(problem, CUDA, memory="560 KiB"), expected)
+    with pytest.raises(MemoryError, match=r"memory is 1.* KiB, but going back through one run needs"):
+        trace(problem, CUDA, memory="1 KiB")
 
 
 @pytest.mark.parametrize("isa", oe.info()["available_isas"])
@@ -151,7 +167,6 @@ def test_progress_rises_to_the_end_and_can_cancel():
         ({"probes": {"a": 3}}, TypeError, r"probes\['a'\] must be an orderengine.Dataset"),
         ({"probes": [oe.Dataset([[1]], [0])]}, ValueError, r"probes\[0\].x has shape \(1, 1\)"),
         ({"memory": "lots"}, ValueError, "memory is 'lots'"),
-        ({"backend": "cuda"}, ValueError, "cuda back end doesn't run influence"),
         ({"backend": "triton"}, ValueError, "triton back end doesn't run influence"),
     ],
 )

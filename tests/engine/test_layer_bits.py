@@ -1,6 +1,7 @@
 """Same run, same bits, for networks of every layer."""
 
 import functools
+import itertools
 import pickle
 
 import numpy as np
@@ -37,9 +38,8 @@ def with_hvp(problem, target, dtype):
 expected_of = functools.cache(with_hvp)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_target_equals_the_reference(layer_target, dtype):
-    for name, problem in CASES.items():
+def test_target_equals_the_reference(layer_target):
+    for dtype, (name, problem) in itertools.product(layer_target.dtypes, CASES.items()):
         expected = expected_of(problem, REFERENCE, dtype)
         assert np.isfinite(expected["weights"]).all()
         if layer_target != REFERENCE:
@@ -101,10 +101,11 @@ def test_any_weight_that_is_not_finite_ends_the_run_at_once(layer_target, value)
 
 
 @pytest.mark.parametrize("case", ["gpt each", "encoder some", "free context", "skips", "long context"])
-def test_stepping_gives_the_bits_of_train(case):
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_stepping_gives_the_bits_of_train(case, backend):
     problem = CASES[case]
     settings = {name: getattr(problem, name) for name in ("init", "optimizer", "batch_size", "dropout_seeds")}
-    ensemble = oe.Ensemble(problem.net, **settings)
+    ensemble = oe.Ensemble(problem.net, backend=backend, **settings)
     for first in range(0, problem.orders.shape[1], problem.batch_size):
         examples = problem.orders[:, first : first + problem.batch_size]
         ensemble.step(problem.data.x[examples], problem.data.y[examples], mask=examples >= 0)

@@ -41,13 +41,14 @@ def test_bad_held_out_sets_are_refused():
 
 
 @pytest.mark.parametrize("net", [*(oe.MLP([3, 5, 4], loss=loss) for loss in LOSSES), gpt(context=17)], ids=str)
-def test_each_examples_loss_is_pytorchs(cpu_target, net):
-    weights, data = layered_problem(net).init.astype(np.float64), layered_data(net, "some")[np.arange(60) % 24]
-    if not cpu_target.takes(net):
+def test_each_examples_loss_is_pytorchs(recipe_target, net):
+    dtype = recipe_target.dtypes[-1]
+    weights, data = layered_problem(net).init.astype(dtype), layered_data(net, "some")[np.arange(60) % 24]
+    if not recipe_target.takes(net):
         return
-    got = cpu_target.call(oe.evaluate, net, weights, data, each=True).loss
-    losses, terms = recipe_oracle.example_losses(oracle.Model(net, weights[1]), data.x, data.y)
-    oracle.assert_close(got[1:], losses.detach().numpy()[np.newaxis] / np.where(terms, terms, np.nan), "float64")
+    got = recipe_target.call(oe.evaluate, net, weights, data, each=True).loss
+    losses, terms = recipe_oracle.example_losses(oracle.Model(net, weights[1].astype(float)), data.x, data.y)
+    oracle.assert_close(got[1:], losses.detach().numpy()[np.newaxis] / np.where(terms, terms, np.nan), dtype)
     assert_same_bits(got, REFERENCE.call(oe.evaluate, net, weights, data, each=True).loss)
 
 

@@ -65,11 +65,11 @@ def same_bits_cases():
     return [(case, dtype, case.train(REFERENCE, dtype=dtype)) for case in cases for dtype in ("float32", "float64")]
 
 
-def test_every_kernel_gives_the_bits_of_the_reference(cpu_target):
+def test_every_kernel_gives_the_bits_of_the_reference(recipe_target):
     for problem, dtype, expected in same_bits_cases():
         assert np.isfinite(expected.weights).all()
-        if takes(cpu_target, problem):
-            assert_same_bits(problem.train(cpu_target, dtype=dtype), expected, f"{problem.optimizer} {dtype}")
+        if takes(recipe_target, problem) and dtype in recipe_target.dtypes:
+            assert_same_bits(problem.train(recipe_target, dtype=dtype), expected, f"{problem.optimizer} {dtype}")
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -82,13 +82,13 @@ def test_a_run_has_its_bits_alone_and_when_resumed(name, tmp_path):
     assert_same_bits(problem.train(steps=(4, None), init=oe.State.load(tmp_path / "state")).state, together.state)
 
 
-def test_recipes_that_ask_for_nothing_change_no_bit(cpu_target):
+def test_recipes_that_ask_for_nothing_change_no_bit(recipe_target):
     idle = {"clip_norm": np.inf, "lr_scale": {"*": 1}, "decay_scale": {"*.bias": 1}, "schedule": schedules.constant()}
     for make in (oe.SGD, functools.partial(oe.SGD, momentum=0.9), oe.AdamW):
         problem = layered_problem(DENSE, make(0.01, weight_decay=0.1))
         dressed = problem.but(optimizer=make(0.01, weight_decay=0.1, **idle))
-        got = dressed.train(cpu_target, example_weights=np.ones(EXAMPLES, bool), label_smoothing=[0, 0.5])
-        assert_same_bits(rows(result_arrays(got), [0]), rows(result_arrays(problem.train(cpu_target)), [0]))
+        got = dressed.train(recipe_target, example_weights=np.ones(EXAMPLES, bool), label_smoothing=[0, 0.5])
+        assert_same_bits(rows(result_arrays(got), [0]), rows(result_arrays(problem.train(recipe_target)), [0]))
 
 
 def test_a_weight_of_zero_leaves_the_others_steps_as_they_were():
@@ -107,11 +107,11 @@ def test_a_step_whose_weights_are_all_zero_counts_and_has_no_gradient_to_clip(ma
     assert result.state.steps_taken.tolist() == [3, 4]
 
 
-def test_frozen_tensors_keep_their_weights_and_moments(cpu_target):
+def test_frozen_tensors_keep_their_weights_and_moments(recipe_target):
     problem = layered_problem(DENSE, oe.AdamW(0.01), runs=3)
     state = problem.train().state
     freezing = oe.AdamW(0.01, clip_norm=0.1, lr_scale={"layers.1.*": [0, 1, 0], "layers.0.weight": 0})
-    result = problem.but(optimizer=freezing).train(cpu_target, init=state)
+    result = problem.but(optimizer=freezing).train(recipe_target, init=state)
     for changes in (result.deltas, result.state.first_moment - state.first_moment):
         moved = {name: tensor.reshape(3, -1).any(axis=1).tolist() for name, tensor in DENSE.unflatten(changes).items()}
         assert moved["layers.0.weight"] == [False] * 3
@@ -227,9 +227,6 @@ def test_a_bad_optimizer_is_refused_by_name(make, cause):
         ({"example_weights": np.full(EXAMPLES, 1e39)}, "the largest float32"),
         ({"example_weights": [1, 2]}, "must have a row of 24 factors"),
         ({"example_weights": np.ones((3, EXAMPLES))}, "example_weights has 3 runs"),
-        ({"optimizer": oe.SGD(clip_norm=1), "backend": "cuda"}, "cuda back end doesn't run clip_norm"),
-        ({"optimizer": oe.RMSprop(), "backend": "cuda"}, "cuda back end doesn't run rmsprop"),
-        ({"label_smoothing": 0.1, "backend": "cuda"}, "cuda back end doesn't run label_smoothing"),
     ],
 )
 def test_a_bad_recipe_is_refused_by_name(keywords, cause):
@@ -239,9 +236,8 @@ def test_a_bad_recipe_is_refused_by_name(keywords, cause):
 
 @pytest.mark.triton
 def test_triton_refuses_by_name_what_it_does_not_run():
-    for name, cause in [("clip sgd", "clip_norm"), ("muon", "Muon"), ("example_weights", "example_weights")]:
-        with pytest.raises(ValueError, match=f"triton back end doesn't run {cause}"):
-            recipe_problem("dense", name).train(backend="triton")
+    with pytest.raises(ValueError, match="triton back end doesn't run Muon"):
+        recipe_problem("dense", "muon").train(backend="triton")
 
 
 def test_what_does_not_fit_the_network_is_refused():

@@ -7,7 +7,7 @@ import pytest
 
 import orderengine as oe
 from layered_problems import gpt, layered_data, layered_problem
-from support import AUTO, REFERENCE, Target, assert_same_bits, of_run, result_arrays, rows
+from support import AUTO, CUDA, REFERENCE, Target, assert_same_bits, of_run, result_arrays, rows
 
 RUNS, STEPS = 70, 41
 NET = oe.MLP([4, 6, 3])
@@ -30,8 +30,8 @@ def stop_of(losses, steps, patience, low_enough):
 
 
 @pytest.mark.parametrize("records", [{}, {"record_every": None, "record_at": [1, 2, 4, 8, 13, 21, 34]}])
-def test_a_run_keeps_the_weights_of_its_record_in_the_full_run(cpu_target, records):
-    full, result = train(REFERENCE, **records), train(cpu_target, **LIMITS, **records)
+def test_a_run_keeps_the_weights_of_its_record_in_the_full_run(recipe_target, records):
+    full, result = train(REFERENCE, **records), train(recipe_target, **LIMITS, **records)
     judged = zip(full.held_out_loss[:, :-1], *LIMITS.values(), strict=True)  # the last record only closes the run
     stops, kept = np.transpose([stop_of(losses, full.steps, *limits) for losses, *limits in judged])
     assert len(set(stops)) > 5
@@ -54,6 +54,14 @@ def test_neighbours_and_threads_change_nothing():
     assert_same_bits(train(REFERENCE, problem), together)
     for run in (0, 16, 33, 69):
         assert_same_bits(train(problem=of_run(problem, run)), rows(result_arrays(together), [run]))
+
+
+@pytest.mark.cuda
+def test_cuda_stops_and_resumes_under_a_recipe():
+    problem = PROBLEM.but(recipe=LIMITS, optimizer=oe.Adam(PROBLEM.optimizer.lr, clip_norm=1))
+    first, expected = (train(place, problem, steps=(0, 10)) for place in (CUDA, REFERENCE))
+    assert_same_bits(first, expected)
+    assert_same_bits(*(train(place, problem, init=first.state, steps=(10, 25)) for place in (CUDA, REFERENCE)))
 
 
 @pytest.mark.parametrize("cut", [0, 9, 10, 40])
@@ -115,7 +123,6 @@ def test_a_stopped_run_does_no_more_work():
         ({"patience": 0}, "patience is 0, but must be a whole number of records above 0"),
         ({"patience": 1.5}, "patience is 1.5"),
         ({"stop_at_loss": np.nan}, "stop_at_loss is nan"),
-        ({"patience": 2, "backend": "cuda"}, "cuda back end doesn't run patience"),
     ],
 )
 def test_bad_limits_are_refused_by_name(keywords, cause):

@@ -7,11 +7,21 @@ import numpy as np
 import pytest
 
 import orderengine as oe
-from support import AUTO, REFERENCE, Target, all_outputs, assert_same_bits, random_problem, result_arrays, run_python
+from orderengine._execution import Execution
+from support import (
+    AUTO,
+    CUDA,
+    REFERENCE,
+    Target,
+    all_outputs,
+    assert_same_bits,
+    random_problem,
+    result_arrays,
+    run_python,
+)
 
 pytestmark = pytest.mark.cuda
 
-CUDA = Target("cuda")
 NET = oe.MLP([6, 9, 4])
 PROBLEM = random_problem(NET, oe.Adam(0.01), runs=3, gaps=0.2)
 
@@ -202,3 +212,11 @@ def test_an_ensemble_steps_on_arrays_on_the_gpu(types):
     assert_same_bits(np.asarray(outputs), oe.predict(NET, ensemble.weights, x))
     with pytest.raises(ValueError, match="x is on GPU 0, but the ensemble is on the CPU"):
         oe.Ensemble(NET, init=NET.init(0), optimizer=oe.SGD()).step(Foreign(x[:1]), y[:1])
+
+
+def test_orders_expand_into_memory_on_the_device():
+    orders = oe.orders.blocks([300, 7], [[0, 1], [1, 0], [1, 1]], seeds=[3, 4, 5])
+    slots = oe.GpuArray.from_host(np.zeros((2, 40 * 4), np.int64))
+    with Execution("expanding", "cuda") as execution:
+        orders._handle.window_on_gpu(4, 1, 2, 30, 70, execution, slots.address)
+    assert_same_bits(np.asarray(slots), orders.to_array(4)[1:, 30 * 4 : 70 * 4])

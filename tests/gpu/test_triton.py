@@ -11,6 +11,9 @@ import torch
 
 import oracle
 import orderengine as oe
+import recipe_oracle
+from layered_problems import chosen_problems, gpt, layered_data, layered_problem
+from recipe_problems import RECIPES, recipe_problem
 from support import REFERENCE, ROOT, Target, all_outputs, assert_same_bits, random_problem, rows
 
 pytestmark = pytest.mark.triton
@@ -48,6 +51,60 @@ def test_shapes_of_many_tiles_match_pytorch(place, net, batch_size):
     assert result.held_out_loss[:, -1] == pytest.approx(loss, rel=1e-4)
     assert accuracy is None or result.held_out_accuracy[:, -1] == pytest.approx(accuracy)
     assert (result.backend, result.kernel) == ("triton", place.kernel)
+
+
+LAYERED = dict(chosen_problems())
+QUICK = {"skips", "swiglu", "flattened", "free context", "tied", "clip sgd", "all rmsprop", "all lion"}
+
+
+def cases(names):
+    return [pytest.param(name, marks=[] if name in QUICK else [pytest.mark.slow]) for name in names]
+
+
+@pytest.mark.parametrize("case", cases(LAYERED))
+def test_every_layer_is_near_float64(case):
+    """The reference has the same masks, and is held to PyTorch."""
+    problem = LAYERED[case].select([0])
+    result, expected = (
+        problem.train(place, held_out=problem.data, dtype=dtype)
+        for place, dtype in ((TRITON, "float32"), (REFERENCE, "float64"))
+    )
+    assert relative_error(result.deltas, expected.deltas) < 1e-3
+    assert result.loss == pytest.approx(expected.loss, rel=1e-4)
+    assert result.held_out_loss == pytest.approx(expected.held_out_loss, rel=1e-4)
+    assert result.state.steps_taken == expected.state.steps_taken
+    for query, data in ((oe.predict, problem.data.x[:3]), (oe.gradient, problem.data[1:4])):
+        actual, right = (place.call(query, problem.net, problem.init, data) for place in (TRITON, REFERENCE))
+        assert actual.shape == right.shape
+        assert relative_error(actual, right) < 1e-4
+
+
+@pytest.mark.parametrize("name", cases(name for name in RECIPES if "muon" not in name))
+def test_every_recipe_matches_pytorch(name):
+    problem = recipe_problem("dense", name, steps=4)
+    deltas, loss = recipe_oracle.train(problem)
+    result = problem.train(TRITON)
+    assert relative_error(result.deltas, deltas) < 1e-3
+    assert result.loss == pytest.approx(loss, rel=1e-4)
+    assert_same_bits(result.deltas[0] == 0, deltas[0] == 0)
+
+
+def test_a_transformer_under_a_whole_recipe_matches_pytorch():
+    problem = recipe_problem(gpt(context=35, dim=6, layers=1), "all adamw", runs=1, batch_size=2, steps=3, gaps=0)
+    assert relative_error(problem.train(TRITON).deltas, next(recipe_oracle.train(problem))) < 1e-3
+
+
+def test_runs_stop_and_resume_where_the_references_do():
+    net = oe.MLP([4, 3])
+    problem = layered_problem(net, oe.SGD([0.01, 0.5, 3, 1], 0.5), runs=4, batch_size=2, steps=8)
+    sets = {"near": layered_data(net)[:9], "far": layered_data(net, seed=1)}
+    limits = {"patience": [9, 1, 1, 2], "stop_at_loss": [0, 0, 0, 9], "held_out": sets, "record_every": 1}
+    first = problem.train(TRITON, steps=(0, 4), **limits)
+    result, expected = problem.train(TRITON, init=first.state, steps=(4, None), **limits), problem.train(**limits)
+    assert result.stopped_at.tolist() == expected.stopped_at.tolist()
+    assert len(set(result.stopped_at)) >= 3
+    assert relative_error(result.weights, expected.weights) < 1e-5
+    np.testing.assert_allclose(np.hstack([first.held_out_loss, result.held_out_loss]), expected.held_out_loss, 1e-4)
 
 
 @both_kernels
@@ -165,14 +222,14 @@ class Races:
             ("set_grid_idx", self._clear),
         ]:
             monkeypatch.setattr(builder, name, self._watched(getattr(builder, name), watch))
-        move = kernels("stages").move
+        move = kernels("stages.moves").move
 
         def moving(*arguments):
             self._moving = True
             move(*arguments)
             self._moving = False
 
-        monkeypatch.setattr(kernels("stages"), "move", moving)
+        monkeypatch.setattr(kernels("stages.moves"), "move", moving)
 
     @staticmethod
     def _watched(method, watch):

@@ -31,14 +31,14 @@ def take_steps(ensemble, problem, steps):
 
 
 @pytest.mark.parametrize("net", NETWORKS)
-def test_stepping_gives_the_bits_of_train(cpu_target, net):
+def test_stepping_gives_the_bits_of_train(recipe_target, net):
     for name in RECIPES if net == "dense" else ["all adamw", "all muon"]:
-        if takes(cpu_target, problem := with_steps(recipe_problem(net, name))):
-            take_steps(ensemble := ensemble_of(problem, cpu_target), problem, range(7))
+        if takes(recipe_target, problem := with_steps(recipe_problem(net, name))):
+            take_steps(ensemble := ensemble_of(problem, recipe_target), problem, range(7))
             assert_same_bits(ensemble.state, problem.train().state, name)
 
 
-def test_the_recipe_may_change_between_steps(cpu_target):
+def test_the_recipe_may_change_between_steps(recipe_target):
     problem = layered_problem(NET, oe.Adam(0.01), steps=12, runs=3)
     changes = [
         oe.AdamW(0.01),
@@ -48,7 +48,7 @@ def test_the_recipe_may_change_between_steps(cpu_target):
         oe.AdamW(0.01, schedule=oe.schedules.cosine(steps=12)),
         oe.Adam(0.01),
     ]
-    ensemble, state = ensemble_of(problem, cpu_target), problem.init
+    ensemble, state = ensemble_of(problem, recipe_target), problem.init
     for first, optimizer in zip(range(0, 12, 2), changes, strict=True):
         ensemble.optimizer, ensemble.label_smoothing = optimizer, first % 4 / 10
         take_steps(ensemble, problem, [first, first + 1])

@@ -110,16 +110,6 @@ def test_dropout_needs_seeds():
         problem.but(dropout_seeds=[1, 2, 3]).train()
 
 
-@pytest.mark.parametrize("backend", ["cuda", "triton"])
-def test_gpus_refuse_new_layers_by_name(backend):
-    net = oe.Network([DENSE, nn.LayerNorm(6)])
-    data, message = oe.Dataset(np.eye(6), range(6)), rf"the {backend} back end .* layers\[1\] \(layer_norm\)"
-    with pytest.raises(ValueError, match=message):
-        oe.train(net, data, [0], init=net.init(0), optimizer=oe.SGD(), backend=backend)
-    with pytest.raises(ValueError, match=message):
-        oe.evaluate(net, net.init(0), data, backend=backend)
-
-
 def test_networks_are_values():
     for net in {problem.net for _, problem in chosen_problems()}:
         stored = from_plain_data(json.loads(json.dumps(as_plain_data(net))))

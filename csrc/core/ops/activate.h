@@ -7,8 +7,7 @@ namespace oe::inline OE_TARGET {
 
 // The one loop over activations for each number type, so that a new one adds little to the build. `values` may be `z`.
 template <class V>
-__attribute__((noinline)) void activate_rows(int activation, int rows, int columns, Grid<V> z, Grid<V> values,
-                                             Grid<V> slopes) {
+OE_OUT_OF_LINE void activate_rows(int activation, int rows, int columns, Grid<V> z, Grid<V> values, Grid<V> slopes) {
   Activations::visit(activation, [&]<class Kind>(Kind) OE_INLINE_LAMBDA {
     for (int64_t r = 0; r < rows; ++r) {
       for (int64_t c = 0; c < columns; c += kLanesOf<V>) {
@@ -33,7 +32,7 @@ struct Activate : Operation {
   }
 
   template <class Machine>
-  static void forward(Machine& machine, const Op& op) {
+  static OE_SHARED void forward(Machine& machine, const Op& op) {
     const int width = width_of(machine.net(), op.output);
     const auto slopes = machine.kept(op, padded(width));
     share_rows(machine, op.output, 40, [&](int first, int end) {
@@ -43,7 +42,7 @@ struct Activate : Operation {
   }
 
   template <class Machine>
-  static void backward(Machine& machine, const Op& op) {
+  static OE_SHARED void backward(Machine& machine, const Op& op) {
     const auto slopes = machine.kept(op, padded(width_of(machine.net(), op.output)));
     const auto dy = machine.errors(op.output);
     const auto dx = machine.errors(op.input);

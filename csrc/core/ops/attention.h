@@ -23,7 +23,7 @@ OE_INLINE V attention_term(V shifted) {
   return nan_unless_finite(shifted, shifted < lowest ? V{} : exp_in_range(shifted));
 }
 
-inline double attention_scale(int head_size) { return 1 / sqrt(static_cast<double>(head_size)); }
+OE_INLINE double attention_scale(int head_size) { return 1 / sqrt(static_cast<double>(head_size)); }
 
 namespace attending {
 
@@ -41,7 +41,7 @@ class Span {
   static constexpr int kLanes = L::kCount;
 
  public:
-  Span(Machine& machine, const Op& op, int task, int member)
+  OE_SHARED Span(Machine& machine, const Op& op, int task, int member)
       : machine_(machine),
         op_(op),
         head_(task % op.heads),
@@ -62,7 +62,7 @@ class Span {
     queries_ = Grid<V>::over(transposed_.at(size_, 0), padded(size_));
   }
 
-  void forward() {
+  OE_SHARED void forward() {
     const Grid<V> qkv = machine_.values(op_.input).from(0, head_ * size_);
     for (; take_queries(); p_ = p_.from(keys_)) {
       qkv.transpose([&](int lane) { return query_rows_[query(lane)]; }, size_, transposed_);
@@ -73,19 +73,15 @@ class Span {
       const Grid<V> y = machine_.values(op_.output).from(first_, head_ * size_);
       multiply(count_, size_, keys_, weights.down(), v, y);
       if (is_finite_in(y)) continue;
-      T from[kLanes];
-      T until[kLanes];
-      L::store(from, sees_from_);
-      L::store(until, sees_until_);
       for (int lane = 0; lane < count_; ++lane) {  // a 0 can't hide a value that is not finite
-        const auto first = static_cast<int>(from[lane]);
-        multiply(1, size_, static_cast<int>(until[lane]) - first, weights.from(first, lane).down(), v.from(first),
-                 y.from(lane));
+        const auto first = static_cast<int>(L::at(sees_from_, lane));
+        multiply(1, size_, static_cast<int>(L::at(sees_until_, lane)) - first, weights.from(first, lane).down(),
+                 v.from(first), y.from(lane));
       }
     }
   }
 
-  void backward() {
+  OE_SHARED void backward() {
     const Grid<V> qkv = machine_.values(op_.input).from(0, head_ * size_);
     const Grid<V> errors = machine_.errors(op_.input).from(0, head_ * size_);
     const int size = size_;
@@ -118,16 +114,14 @@ class Span {
 
  private:
   [[nodiscard]] OE_INLINE P as_keys(const int* rows) const {
-    typename L::Words words;
-    memcpy(&words, rows, sizeof(words));
-    return L::from_words(words) - static_cast<T>(first_key_);
+    return L::from_words(L::load_words(rows)) - static_cast<T>(first_key_);
   }
 
   // Spare lanes repeat the last query, and nothing reads their results.
   [[nodiscard]] OE_INLINE int query(int lane) const { return first_ + lesser(lane, count_ - 1); }
 
   // Moves on to the next vector of queries, and finds the keys that each sees.
-  bool take_queries() {
+  OE_SHARED bool take_queries() {
     if (next_ >= end_) return false;
     first_ = next_;
     count_ = lesser(kLanes, end_ - first_);
@@ -160,7 +154,7 @@ class Span {
   }
 
   // Turns the scores in p_ into probabilities.
-  void softmax() const {
+  OE_SHARED void softmax() const {
     const Grid<V> p = p_;
     const int keys = keys_;
     const P scale = constant<P>(attention_scale(size_));
@@ -181,7 +175,7 @@ class Span {
   }
 
   // Turns dy . v in work_ into ds.
-  void pass_back_softmax() const {
+  OE_SHARED void pass_back_softmax() const {
     if (drops_) apply_masks(work_);
     const Grid<V> p = p_;
     const Grid<V> dp = work_;
@@ -197,25 +191,23 @@ class Span {
   }
 
   // A unit's number is (head x context + query's position) x context + key's position.
-  void apply_masks(Grid<V> from) const {
+  OE_SHARED void apply_masks(Grid<V> from) const {
     const Masks<P> masks(op_.dropout);
-    typename L::Words counter;
-    typename L::Words salt;
-    memcpy(&counter, counters_, sizeof(counter));
-    memcpy(&salt, salts_, sizeof(salt));
+    auto counter = L::load_words(counters_);
+    const auto salt = L::load_words(salts_);
     const Grid<V> to = work_;
     for (int j = 0, keys = keys_; j < keys; ++j, counter += 1U)
       to.store(j, 0, from.load(j, 0) * masks.factors(counter, salt));
   }
 
-  [[nodiscard]] Grid<V> with_dropout() const {
+  [[nodiscard]] OE_SHARED Grid<V> with_dropout() const {
     if (!drops_) return p_;
     apply_masks(p_);
     return work_;
   }
 
   // The first query is enough, since it too has been given every key's value, if only times 0.
-  [[nodiscard]] bool is_finite_in(Grid<V> y) const {
+  [[nodiscard]] OE_SHARED bool is_finite_in(Grid<V> y) const {
     P witness{};
     for (int c = 0; c < size_; c += kLanes) {
       witness = nan_unless_finite(plain(y.load_first(0, c, lesser(kLanes, size_ - c))), witness);
@@ -282,12 +274,12 @@ struct Attention : Operation {
   }
 
   template <class Machine>
-  static void forward(Machine& machine, const Op& op) {
+  static OE_SHARED void forward(Machine& machine, const Op& op) {
     share(machine, op, [&](int task, int member) { attending::Span<Machine>(machine, op, task, member).forward(); });
   }
 
   template <class Machine>
-  static void backward(Machine& machine, const Op& op) {
+  static OE_SHARED void backward(Machine& machine, const Op& op) {
     share(machine, op, [&](int task, int member) { attending::Span<Machine>(machine, op, task, member).backward(); });
   }
 

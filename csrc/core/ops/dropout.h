@@ -16,18 +16,18 @@ struct Dropout : Operation {
   }
 
   template <class Machine>
-  static void forward(Machine& machine, const Op& op) {
+  static OE_SHARED void forward(Machine& machine, const Op& op) {
     apply(machine, op, machine.values(op.input), machine.values(op.output));
   }
 
   template <class Machine>
-  static void backward(Machine& machine, const Op& op) {
+  static OE_SHARED void backward(Machine& machine, const Op& op) {
     apply(machine, op, machine.errors(op.output), machine.errors(op.input));
   }
 
  private:
   template <class Machine, class V>
-  static void apply(Machine& machine, const Op& op, Grid<V> from, Grid<V> to) {
+  static OE_SHARED void apply(Machine& machine, const Op& op, Grid<V> from, Grid<V> to) {
     using L = Lanes<PlainOf<V>>;
     if (machine.masks().slots == nullptr) {
       return for_each_vector(machine, op.output, 4, [=](int64_t r, int c) { to.store(r, c, from.load(r, c)); });

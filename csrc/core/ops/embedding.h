@@ -16,39 +16,43 @@ struct Embedding : Operation {
     builder.append({.weight = builder.tensor("weight", Role::kTable, vocabulary, dim)}, dim, RowsOf::kPositions);
   }
 
-  // Columns go backwards, so that what overruns one token's place is overwritten.
+  // Places rise and columns fall, so that what overruns one token's place is overwritten.
   template <class Machine>
-  static void forward(Machine& machine, const Op& op) {
+  static OE_SHARED void forward(Machine& machine, const Op& op) {
+    constexpr int kLanes = kLanesOf<typename Machine::V>;
     const auto table = machine.weights(op.weight);
     const auto y = machine.values(op.output);
-    for_each_use(machine, op, [=](int r, int64_t place, int64_t token, int c) OE_INLINE_LAMBDA {
-      y.store(r, place + c, table.load(token, c));
+    const int dim = machine.net().embedding_dim;
+    share_rows(machine, op.output, 2, [&](int first, int end) {
+      for (int c = (dim - 1) / kLanes * kLanes; c >= 0; c -= kLanes) {
+        for_each_use(machine, op, first, end, [=](int r, int64_t place, int token) OE_INLINE_LAMBDA {
+          y.store(r, place + c, table.load(token, c));
+        });
+      }
     });
   }
 
   template <class Machine>
-  static void backward(Machine& machine, const Op& op) {
+  static OE_SHARED void backward(Machine& machine, const Op& op) {
     const auto gradient = machine.gradient(op.weight);
     const auto dy = machine.errors(op.output);
-    for_each_use(machine, op, [=](int r, int64_t place, int64_t token, int c) OE_INLINE_LAMBDA {
-      gradient.store(token, c, gradient.load(token, c) + dy.load(r, place + c));
+    const int count = machine.count(op.output);
+    share_table(machine, machine.net().embedding_dim, count, [&](int c, auto owns) {
+      for_each_use(machine, op, 0, count, [=](int r, int64_t place, int token) OE_INLINE_LAMBDA {
+        if (owns(token)) gradient.store(token, c, gradient.load(token, c) + dy.load(r, place + c));
+      });
     });
   }
 
  private:
-  // Calls use(row, the token's first column in it, token, column of the table).
+  // Calls use(row, the token's first column in it, token) for the rows [first, end).
   template <class Machine, class Use>
-  static OE_INLINE void for_each_use(Machine& machine, const Op& op, Use use) {
-    constexpr int kLanes = kLanesOf<typename Machine::V>;
+  static OE_INLINE void for_each_use(Machine& machine, const Op& op, int first, int end, Use use) {
     const int dim = machine.net().embedding_dim;
     const int width = width_of(machine.net(), op.output);
-    const int count = machine.count(op.output);
-    for (int r = 0; r < count; ++r) {
-      const int32_t* tokens = machine.tokens_from(machine.place(op.output, r));
-      for (int c = (dim - 1) / kLanes * kLanes; c >= 0; c -= kLanes) {
-        const int32_t* token = tokens;
-        for (int64_t place = 0; place < width; place += dim) use(r, place, *token++, c);
-      }
+    for (int r = first; r < end; ++r) {
+      const int32_t* token = machine.tokens_from(machine.place(op.output, r));
+      for (int64_t place = 0; place < width; place += dim) use(r, place, *token++);
     }
   }
 };

@@ -15,14 +15,14 @@ struct Flatten : Operation {
   }
 
   template <class Machine>
-  static void forward(Machine& machine, const Op& op) {
+  static OE_SHARED void forward(Machine& machine, const Op& op) {
     const auto x = machine.values(op.input);
     const auto y = machine.values(op.output);
     for_each_piece(machine, op, [=](int e, int to, int r, int c) { y.store(e, to, x.load(r, c)); });
   }
 
   template <class Machine>
-  static void backward(Machine& machine, const Op& op) {
+  static OE_SHARED void backward(Machine& machine, const Op& op) {
     const auto dx = machine.errors(op.input);
     const auto dy = machine.errors(op.output);
     for_each_piece(machine, op, [=](int e, int from, int r, int c) { dx.store(r, c, dy.load(e, from)); });
@@ -33,10 +33,14 @@ struct Flatten : Operation {
   template <class Machine, class Use>
   static OE_INLINE void for_each_piece(Machine& machine, const Op& op, Use use) {
     const int dim = width_of(machine.net(), op.input);
-    for (int r = 0; r < machine.count(op.input); ++r) {
-      const auto [example, position] = machine.place(op.input, r);
-      for (int c = 0; c < dim; c += kLanesOf<typename Machine::V>) use(example, position * dim + c, r, c);
-    }
+    const int context = machine.net().context;
+    machine.share(machine.examples(), int64_t{context} * dim, [&](int example, int /*member*/) {
+      const int first = machine.first_row(op.input, example);
+      for (int position = 0; position < context; ++position) {
+        for (int c = 0; c < dim; c += kLanesOf<typename Machine::V>)
+          use(example, position * dim + c, first + position, c);
+      }
+    });
   }
 };
 

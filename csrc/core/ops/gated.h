@@ -21,7 +21,7 @@ struct Gated : Operation {
   }
 
   template <class Machine>
-  static void forward(Machine& machine, const Op& op) {
+  static OE_SHARED void forward(Machine& machine, const Op& op) {
     const int width = width_of(machine.net(), op.output);
     const auto gates = machine.kept(op, 2 * padded(width));
     const auto x = machine.values(op.input);
@@ -36,7 +36,7 @@ struct Gated : Operation {
   }
 
   template <class Machine>
-  static void backward(Machine& machine, const Op& op) {
+  static OE_SHARED void backward(Machine& machine, const Op& op) {
     const int width = width_of(machine.net(), op.output);
     const auto gates = machine.kept(op, 2 * padded(width));
     const auto slopes = gates.from(0, padded(width));

@@ -59,7 +59,7 @@ struct Norm : Operation {
   }
 
   template <class Machine>
-  static void forward(Machine& machine, const Op& op) {
+  static OE_SHARED void forward(Machine& machine, const Op& op) {
     using V = typename Machine::V;
     share_rows(machine, op.output, 20, [&](int first, int end) {
       const Rows<V> rows(machine, op);
@@ -78,7 +78,7 @@ struct Norm : Operation {
   }
 
   template <class Machine>
-  static void backward(Machine& machine, const Op& op) {
+  static OE_SHARED void backward(Machine& machine, const Op& op) {
     using V = typename Machine::V;
     const Grid<V> dy = machine.errors(op.output);
     const bool is_alone = machine.crew_size() == 1;  // then the weights' gradient is taken while the rows are in cache
@@ -131,16 +131,14 @@ struct Norm : Operation {
     }
 
     OE_INLINE void pass_back(int first, int count, const Op& op, Grid<V> dy, Grid<V> dx) const {
-      ScalarOf<V> memory[2 * kLanesOf<V> * Grid<V>::kPlanes];
-      const Grid<V> shares = Grid<V>::over(memory, kLanesOf<V>);
       const auto g = [&](int r, int c) OE_INLINE_LAMBDA { return dy.load(r, c) * scale.load(0, c); };
       const auto add = [&](V sum, int r, int c) OE_INLINE_LAMBDA { return sum + g(r, c); };
-      shares.store(0, 0, op.centres ? means(first, count, add) : V{});
-      shares.store(
-          1, 0, means(first, count, [&](V sum, int r, int c) OE_INLINE_LAMBDA { return fma(g(r, c), h(r, c), sum); }));
+      const V means_g = op.centres ? means(first, count, add) : V{};
+      const V means_gh =
+          means(first, count, [&](V sum, int r, int c) OE_INLINE_LAMBDA { return fma(g(r, c), h(r, c), sum); });
       for (int r = first; r < first + count; ++r) {
-        const V mean_g = shares.in_every_lane(0, r - first);
-        const V mean_gh = shares.in_every_lane(1, r - first);
+        const V mean_g = in_every_lane(means_g, r - first);
+        const V mean_gh = in_every_lane(means_gh, r - first);
         const V mean = statistic(kMean, r);
         const V s = statistic(kScale, r);
         for (int c = 0; c < width; c += kLanesOf<V>) {
@@ -156,7 +154,8 @@ struct Norm : Operation {
   };
 
   template <class Machine>
-  static void add_gradient(Machine& machine, const Op& op, int first, int end, int first_column, int end_column) {
+  static OE_SHARED void add_gradient(Machine& machine, const Op& op, int first, int end, int first_column,
+                                     int end_column) {
     using V = typename Machine::V;
     const Rows<V> rows(machine, op);
     const Grid<V> dy = machine.errors(op.output);

@@ -6,7 +6,8 @@
 //   backward(machine, op)      fills the errors of op.input from those of op.output, and adds to its tensors' gradient
 //
 // The passes are written once over the machine's number type; host/workspace.h lists what a machine offers. They must
-// keep the order of sums of reference/operations.h.
+// keep the order of sums of reference/operations.h. On a GPU every thread runs the pass, so it may write only inside
+// `share`, and no share may read what another of the same pass writes.
 #pragma once
 
 #include <orderengine/orderengine.h>
@@ -55,9 +56,23 @@ OE_INLINE void for_each_vector(Machine& machine, int value, int operations_each,
   });
 }
 
+// For adding `terms` rows to a table's gradient, each entry's in order. Calls body(column, owns) for each vector of
+// columns, on any thread, which may touch only those rows of the table for which owns(row).
+template <class Machine, class Body>
+OE_INLINE void share_table(Machine& machine, int width, int64_t terms, Body body) {
+  constexpr int kLanes = kLanesOf<typename Machine::V>;
+  const int vectors = divide_up(width, kLanes);
+  int classes = 1;  // of rows, by their low bits
+  while (2 * classes <= machine.crew_size() / vectors) classes *= 2;
+  machine.share(vectors * classes, terms * kLanes, [&](int task, int /*member*/) {
+    body(task % vectors * kLanes,
+         [low_bits = classes - 1, own = task / vectors](int row) OE_INLINE_LAMBDA { return (row & low_bits) == own; });
+  });
+}
+
 // sums[c] += rows[r][c] for each r in turn.
 template <class V>
-void add_rows(Grid<V> rows, int count, int width, Grid<V> sums) {
+OE_SHARED void add_rows(Grid<V> rows, int count, int width, Grid<V> sums) {
   for (int r = 0; r < count; ++r) {
     for (int c = 0; c < width; c += kLanesOf<V>) sums.store(0, c, sums.load(0, c) + rows.load(r, c));
   }

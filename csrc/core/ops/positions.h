@@ -18,7 +18,7 @@ struct Positions : Operation {
   }
 
   template <class Machine>
-  static void forward(Machine& machine, const Op& op) {
+  static OE_SHARED void forward(Machine& machine, const Op& op) {
     const auto table = machine.weights(op.weight);
     const auto x = machine.values(op.input);
     const auto y = machine.values(op.output);
@@ -28,18 +28,19 @@ struct Positions : Operation {
   }
 
   template <class Machine>
-  static void backward(Machine& machine, const Op& op) {
+  static OE_SHARED void backward(Machine& machine, const Op& op) {
     const auto gradient = machine.gradient(op.weight);
     const auto dy = machine.errors(op.output);
     const auto dx = machine.errors(op.input);
-    const int width = width_of(machine.net(), op.output);
-    for (int r = 0; r < machine.count(op.output); ++r) {
-      const int position = machine.place(op.output, r).position;
-      for (int c = 0; c < width; c += kLanesOf<typename Machine::V>) {
-        dx.store(r, c, dy.load(r, c));
-        gradient.store(position, c, gradient.load(position, c) + dy.load(r, c));
+    const auto* places = machine.places(op.output);
+    const int count = machine.count(op.output);
+    for_each_vector(machine, op.output, 4, [=](int64_t r, int c) { dx.store(r, c, dy.load(r, c)); });
+    share_table(machine, width_of(machine.net(), op.output), count, [=](int c, auto owns) {
+      for (int r = 0; r < count; ++r) {
+        const int position = places[r].position;
+        if (owns(position)) gradient.store(position, c, gradient.load(position, c) + dy.load(r, c));
       }
-    }
+    });
   }
 };
 

@@ -18,7 +18,7 @@ struct Residual : Operation {
 
   // Past the last attention the sum has rows for the scored positions only, while x may have more.
   template <class Machine>
-  static void forward(Machine& machine, const Op& op) {
+  static OE_SHARED void forward(Machine& machine, const Op& op) {
     if (opens(op) || machine.adds_in_product(op)) return;
     const auto x = machine.values(op.skip);
     const auto branch = machine.values(op.input);
@@ -30,7 +30,7 @@ struct Residual : Operation {
 
   // For the one that opens, `skip` is the sum.
   template <class Machine>
-  static void backward(Machine& machine, const Op& op) {
+  static OE_SHARED void backward(Machine& machine, const Op& op) {
     if (!opens(op) || !op.passes_back) return;
     const auto dx = machine.errors(op.input);
     const auto dy = machine.errors(op.skip);

@@ -24,7 +24,7 @@ struct TiedHead : Operation {
   }
 
   template <class Machine>
-  static void forward(Machine& machine, const Op& op) {
+  static OE_SHARED void forward(Machine& machine, const Op& op) {
     using V = typename Machine::V;
     const int dim = machine.net().embedding_dim;
     const int count = machine.count(op.output);
@@ -43,7 +43,7 @@ struct TiedHead : Operation {
   }
 
   template <class Machine>
-  static void backward(Machine& machine, const Op& op) {
+  static OE_SHARED void backward(Machine& machine, const Op& op) {
     const int dim = machine.net().embedding_dim;
     const int count = machine.count(op.output);
     const auto dy = machine.errors(op.output);

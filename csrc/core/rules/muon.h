@@ -78,6 +78,15 @@ struct Muon : OptimizerKind {
     return fma(update.beta2, mean, update.gain2 * gradient);
   }
 
+  // From the adjoint of X, gives that of the gradient, and takes those of the weight and the buffer back a step.
+  template <class V>
+  static OE_INLINE V pull_back(const Update<V>& update, V by_x, V& by_weight, V& by_buffer) {
+    const V by_mean = fma(update.beta2, by_x, by_buffer);
+    by_buffer = update.beta1 * by_mean;
+    by_weight *= update.shrink;
+    return fma(update.gain1, by_mean, update.gain2 * by_x);
+  }
+
   template <class V>
   static OE_INLINE V moved(const Update<V>& update, V orthogonalised, V weight) {
     return flush_below(fma(update.rate, orthogonalised, weight * update.shrink), update.weight_floor);

@@ -101,22 +101,17 @@ OE_DEVICE void learn_embedding(const Resident<Team>& run, int count, const Updat
 
 // A layer's update overlaps the errors of the layer before it, which read other memory.
 template <class Team>
-OE_DEVICE void backward(const Resident<Team>& run, int count, const Update<float>& update) {
+OE_DEVICE void backward_layer(const Resident<Team>& run, int index, int count, const Update<float>& update) {
   const Network& net = run.pass.net;
-  OE_DONT_UNROLL
-  for (int index = net.depth - 1; index >= 0; --index) {
-    const LayerLayout& layer = run.pass.layers[index];
-    if (index > 0 || net.vocabulary != 0) {
-      if (layer.errors_reuse_outputs) run.team.sync();  // the layer after has finished with them
-      const ErrorSums sums{run.matrix(layer.input_errors), run.matrix(layer.inputs), index > 0 ? net.activation : -1};
-      product(run.team, along(run.matrix(layer.output_errors), count),
-              down(run.matrix(layer.weights), layer.flat.inputs), round_up(layer.flat.outputs, kQuad), sums);
-      run.team.sync();  // the errors are in place, and the old weights no longer needed
-    }
-    learn_layer(run, layer, count, update);
+  const LayerLayout& layer = run.pass.layers[index];
+  if (index > 0 || net.vocabulary != 0) {
+    if (layer.errors_reuse_outputs) run.team.sync();  // the layer after has finished with them
+    const ErrorSums sums{run.matrix(layer.input_errors), run.matrix(layer.inputs), index > 0 ? net.activation : -1};
+    product(run.team, along(run.matrix(layer.output_errors), count), down(run.matrix(layer.weights), layer.flat.inputs),
+            round_up(layer.flat.outputs, kQuad), sums);
+    run.team.sync();  // the errors are in place, and the old weights no longer needed
   }
-  if (net.vocabulary != 0) learn_embedding(run, count, update);
-  run.team.sync();  // the block is done
+  learn_layer(run, layer, count, update);
 }
 
 }  // namespace oe::cuda

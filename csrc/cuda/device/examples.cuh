@@ -1,6 +1,7 @@
 // Which examples a run reads in one block of a pass.
 #pragma once
 
+#include "core/loss.h"
 #include "cuda/device/quad.cuh"
 
 namespace oe::cuda {
@@ -11,6 +12,18 @@ struct Examples {
   int count;
 
   OE_DEVICE int64_t operator[](int e) const { return numbers != nullptr ? numbers[first + e] : first + e; }
+};
+
+// The rows of a block's outputs, when each example has one and all count alike.
+struct ExampleRows {
+  const Data<float>& data;
+  Examples examples;
+
+  [[nodiscard]] OE_DEVICE int count() const { return examples.count; }
+  [[nodiscard]] OE_DEVICE int64_t first_example() const { return examples.first; }
+  [[nodiscard]] OE_DEVICE ExampleTarget<float> target(int row) const { return {data, examples[row]}; }
+  static OE_DEVICE float weight(int /*row*/) { return 1; }
+  static OE_DEVICE Smoothing<float> smoothing() { return {1, 0}; }
 };
 
 OE_DEVICE Examples examples_at(const Pass& pass, int64_t run, int64_t step, int64_t first, int count) {

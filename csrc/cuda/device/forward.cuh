@@ -54,21 +54,16 @@ OE_DEVICE void gather_inputs(const Resident<Team>& run, Examples examples) {
 }
 
 template <class Team>
-OE_DEVICE void forward(const Resident<Team>& run, Examples examples) {
+OE_DEVICE void forward_layer(const Resident<Team>& run, int index, int count) {
   const Network& net = run.pass.net;
-  gather_inputs(run, examples);
-  run.team.sync();  // the inputs are in place
-  OE_DONT_UNROLL
-  for (int index = 0; index < net.depth; ++index) {
-    const LayerLayout& layer = run.pass.layers[index];
-    const bool is_hidden = index + 1 < net.depth;
-    const UnitSums sums{run.at(layer.bias), run.matrix(layer.outputs), run.matrix(layer.output_errors),
-                        is_hidden ? net.activation : -1,
-                        is_hidden && net.activation != kReluIndex && learns(run.pass.task)};
-    product(run.team, along(run.matrix(layer.inputs), examples.count),
-            along(run.matrix(layer.weights), layer.flat.outputs), round_up(layer.flat.inputs, kQuad), sums);
-    run.team.sync();  // the layer's outputs are in place
-  }
+  const LayerLayout& layer = run.pass.layers[index];
+  const bool is_hidden = index + 1 < net.depth;
+  const UnitSums sums{run.at(layer.bias), run.matrix(layer.outputs), run.matrix(layer.output_errors),
+                      is_hidden ? net.activation : -1,
+                      is_hidden && net.activation != kReluIndex && learns(run.pass.task)};
+  product(run.team, along(run.matrix(layer.inputs), count), along(run.matrix(layer.weights), layer.flat.outputs),
+          round_up(layer.flat.inputs, kQuad), sums);
+  run.team.sync();  // the layer's outputs are in place
 }
 
 }  // namespace oe::cuda

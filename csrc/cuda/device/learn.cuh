@@ -1,5 +1,5 @@
-// What the tiled kernels do with a block's share of a gradient: add it to the earlier blocks', and after the step's
-// last block move the weight by it. Weights, moments and gradients stay in the flat layout.
+// What the tiled kernels do with a block's share of a gradient: add it to the earlier blocks', or move the weight by it
+// at once. Weights, moments and gradients stay in the flat layout.
 #pragma once
 
 #include "cuda/device/rules.cuh"
@@ -9,18 +9,14 @@ namespace oe::cuda {
 // Takes sums[k] for the weight at first + k * step of the run's row, for k below `count`. All the loads of several
 // weights come before the stores, to keep the memory busy.
 template <bool kHasMany, class Sums>
-OE_DEVICE void learn(const TiledRuns& runs, int64_t run, int64_t first, int64_t step, int count, Sums sums,
-                     bool adds_earlier) {
-  const RunBlock& block = runs.blocks[run];
-  first += run * runs.params;
-  if (runs.task == Task::kGradient || !block.ends_step) {
+OE_DEVICE void learn(const TiledRuns& runs, int64_t run, int64_t first, int64_t step, int count, Sums sums) {
+  first += run * runs.net.params;
+  if (runs.accumulates) {
     OE_DONT_UNROLL
-    for (int k = 0; k < count; ++k, first += step) {
-      runs.gradient[first] = adds_earlier ? runs.gradient[first] + sums[k] : sums[k];
-    }
+    for (int k = 0; k < count; ++k, first += step) runs.gradient[first] += sums[k];
     return;
   }
-  const Update<float> update = block.update;
+  const Update<float> update = runs.blocks[run].update;
   visit_device_rule(runs.rule, [&](auto formula) {
     using Formula = decltype(formula);
     constexpr int kSlots = 1 + Formula::kMoments;
@@ -33,8 +29,7 @@ OE_DEVICE void learn(const TiledRuns& runs, int64_t run, int64_t first, int64_t 
       }
       OE_UNROLL
       for (int k = 0; k < kCount; ++k) {
-        const float sum = kCount == 1 && adds_earlier ? runs.gradient[first] + sums[done] : sums[done + k];
-        Formula::move(update, sum, values[k], 1);
+        Formula::move(update, sums[done + k], values[k], 1);
         OE_UNROLL
         for (int s = 0; s < kSlots; ++s) runs.slots[s][first + k * step] = values[k][s];
       }
@@ -44,16 +39,16 @@ OE_DEVICE void learn(const TiledRuns& runs, int64_t run, int64_t first, int64_t 
     if constexpr (kHasMany) {
       constexpr int kAtOnce = kSlots == 3 ? 4 : 8;
       OE_DONT_UNROLL
-      for (; done + kAtOnce <= count && !adds_earlier; done += kAtOnce) take.template operator()<kAtOnce>(done);
+      for (; done + kAtOnce <= count; done += kAtOnce) take.template operator()<kAtOnce>(done);
     }
     OE_DONT_UNROLL
     for (; done < count; ++done) take.template operator()<1>(done);
   });
 }
 
-OE_DEVICE void learn_one(const TiledRuns& runs, int64_t run, int64_t index, float sum, bool adds_earlier) {
+OE_DEVICE void learn_one(const TiledRuns& runs, int64_t run, int64_t index, float sum) {
   const float sums[] = {sum};
-  learn<false>(runs, run, index, 0, 1, sums, adds_earlier);
+  learn<false>(runs, run, index, 0, 1, sums);
 }
 
 }  // namespace oe::cuda

@@ -10,21 +10,21 @@ namespace oe::cuda {
 
 #define OE_TILED_KERNEL(shape) __global__ __launch_bounds__(Tile<shape>::kThreads, Tile<shape>::kBlocksPerSm) void
 
-// y = activation(x W' + b), for x (examples, inputs) and W (outputs, inputs).
+// y = activation(x W' + b), for x (rows, inputs) and W (outputs, inputs).
 template <int kShape>
 OE_TILED_KERNEL(kShape)
 tiled_forward(const __grid_constant__ LinearPass pass) {
-  const Tile<kShape> tile(pass.runs.capacity, pass.layer.outputs);
-  const int examples = pass.runs.blocks[tile.run].count;
-  if (tile.first_row >= examples) return;
+  const Tile<kShape> tile(pass.rows, pass.layer.outputs);
+  const int rows = pass.runs.blocks[tile.run].rows[static_cast<int>(pass.y.rows)];
+  if (tile.first_row >= rows) return;
   const float* weights = row_of(pass.runs.weights, tile.run);
   float* own = pass.runs.workspace(tile.run);
   tile.template multiply<false>(
-      TileFactor<true>(own + pass.x.values, pass.x.stride, tile.first_row, examples),
+      TileFactor<true>(own + pass.x.values, pass.x.stride, tile.first_row, rows),
       TileFactor<true>(weights + pass.layer.matrix, pass.layer.inputs, tile.first_column, pass.layer.outputs),
-      pass.layer.inputs, pass.has_bias ? weights + pass.layer.bias + tile.first_column : nullptr);
+      pass.layer.inputs, pass.op.bias != kAbsent ? weights + pass.layer.bias + tile.first_column : nullptr);
 
-  const auto strip = tile.strip(examples, pass.layer.outputs);
+  const auto strip = tile.strip(rows, pass.layer.outputs);
   const int64_t step = int64_t{tile.kRowsAtOnce} * pass.y.stride;
   own += int64_t{strip.row} * pass.y.stride + strip.column;
   if (pass.y.activation == kAbsent) {
@@ -44,17 +44,17 @@ tiled_forward(const __grid_constant__ LinearPass pass) {
 template <int kShape>
 OE_TILED_KERNEL(kShape)
 tiled_backward(const __grid_constant__ LinearPass pass) {
-  const Tile<kShape> tile(pass.runs.capacity, pass.layer.inputs);
-  const int examples = pass.runs.blocks[tile.run].count;
-  if (tile.first_row >= examples) return;
+  const Tile<kShape> tile(pass.rows, pass.layer.inputs);
+  const int rows = pass.runs.blocks[tile.run].rows[static_cast<int>(pass.y.rows)];
+  if (tile.first_row >= rows) return;
   const float* matrix = row_of(pass.runs.weights, tile.run) + pass.layer.matrix;
   float* own = pass.runs.workspace(tile.run);
-  tile.template multiply<false>(TileFactor<true>(own + pass.y.errors, pass.y.stride, tile.first_row, examples),
+  tile.template multiply<false>(TileFactor<true>(own + pass.y.errors, pass.y.stride, tile.first_row, rows),
                                 TileFactor<false>(matrix, pass.layer.inputs, tile.first_column, pass.layer.inputs),
                                 pass.layer.outputs, nullptr);
 
   constexpr int kAtOnce = 8;
-  const auto strip = tile.strip(examples, pass.layer.inputs);
+  const auto strip = tile.strip(rows, pass.layer.inputs);
   const int64_t step = int64_t{tile.kRowsAtOnce} * pass.x.stride;
   const bool is_relu = pass.x.activation == kReluIndex;
   const int64_t kept = is_relu ? pass.x.values : pass.x.slopes;
@@ -77,22 +77,21 @@ template <int kShape>
 OE_TILED_KERNEL(kShape)
 tiled_gradient(const __grid_constant__ LinearPass pass) {
   const Tile<kShape> tile(pass.layer.outputs, pass.layer.inputs);
-  const int examples = pass.runs.blocks[tile.run].count;
-  if (examples == 0) return;
+  const int rows = pass.runs.blocks[tile.run].rows[static_cast<int>(pass.y.rows)];
+  if (rows == 0) return;
   const float* own = pass.runs.workspace(tile.run);
-  const bool has_bias = pass.has_bias && tile.first_column == 0;
+  const bool has_bias = pass.op.bias != kAbsent && tile.first_column == 0;
   const float bias_sum = tile.template multiply<true>(
       TileFactor<false>(own + pass.y.errors, pass.y.stride, tile.first_row, pass.layer.outputs),
-      TileFactor<false>(own + pass.x.values, pass.x.stride, tile.first_column, pass.layer.inputs), examples, nullptr,
+      TileFactor<false>(own + pass.x.values, pass.x.stride, tile.first_column, pass.layer.inputs), rows, nullptr,
       has_bias);
 
-  const bool adds_earlier = pass.runs.first_example > 0;
   const auto strip = tile.strip(pass.layer.outputs, pass.layer.inputs);
   learn<true>(pass.runs, tile.run, pass.layer.matrix + int64_t{strip.row} * pass.layer.inputs + strip.column,
-              int64_t{tile.kRowsAtOnce} * pass.layer.inputs, strip.count, strip, adds_earlier);
+              int64_t{tile.kRowsAtOnce} * pass.layer.inputs, strip.count, strip);
   const int output = tile.first_row + thread_in_block();
   if (has_bias && thread_in_block() < tile.kRows && output < pass.layer.outputs) {
-    learn_one(pass.runs, tile.run, pass.layer.bias + output, bias_sum, adds_earlier);
+    learn_one(pass.runs, tile.run, pass.layer.bias + output, bias_sum);
   }
 }
 
@@ -109,9 +108,9 @@ auto kernel_for(Product product, int shape, std::integer_sequence<int, kShapes..
 
 void launch(Product product, const LinearPass& pass, const DeviceLimits& limits, cudaStream_t stream) {
   const auto [inputs, outputs, matrix, bias] = pass.layer;
-  const ProductSize sizes[] = {{pass.runs.count, pass.runs.capacity, outputs, inputs},
-                               {pass.runs.count, pass.runs.capacity, inputs, outputs},
-                               {pass.runs.count, outputs, inputs, pass.runs.capacity}};
+  const ProductSize sizes[] = {{pass.runs.count, pass.rows, outputs, inputs},
+                               {pass.runs.count, pass.rows, inputs, outputs},
+                               {pass.runs.count, outputs, inputs, pass.rows}};
   const ProductSize& size = sizes[static_cast<int>(product)];
   const int index = choose_tile(size, limits);
   const TileShape& shape = kTileShapes[index];

@@ -11,8 +11,14 @@ namespace oe::cuda {
 class SharedExample {
  public:
   // `width` is a power of two up to a warp. `outputs` is null for lanes that have no example.
-  OE_DEVICE SharedExample(const Network& net, int width, float* outputs, ExampleTarget<float> target)
-      : net_(net), width_(width), lane_(thread_in_block() & (width - 1)), z_(outputs), target_(target) {}
+  OE_DEVICE SharedExample(const Network& net, int width, float* outputs, ExampleTarget<float> target,
+                          Smoothing<float> smoothing)
+      : net_(net),
+        width_(width),
+        lane_(thread_in_block() & (width - 1)),
+        z_(outputs),
+        target_(target),
+        smoothing_(smoothing) {}
 
   [[nodiscard]] OE_DEVICE bool leads() const { return z_ != nullptr && lane_ == 0; }
 
@@ -28,6 +34,10 @@ class SharedExample {
   }
 
  private:
+  [[nodiscard]] OE_DEVICE float wanted(int o) const {
+    return smoothing_.spread != 0 ? smoothing_(target_(o)) : target_(o);
+  }
+
   template <class Body>
   OE_DEVICE void for_own_outputs(Body body) const {
     OE_DONT_UNROLL
@@ -52,21 +62,22 @@ class SharedExample {
     for (int distance = width_ / 2; distance > 0; distance /= 2) {
       largest = greater(__shfl_xor_sync(kWholeWarp, largest, distance), largest);
     }
-    float mass = target_.row == nullptr ? 1.0F : 0.0F;
+    const bool is_one_hot = target_.row == nullptr && smoothing_.spread == 0;
+    float mass = is_one_hot ? 1.0F : 0.0F;
     float picked = 0;
-    if (z_ != nullptr && target_.row == nullptr) {
+    if (z_ != nullptr && is_one_hot) {
       picked = z_[lesser(static_cast<uint32_t>(target_.label), static_cast<uint32_t>(net_.outputs - 1))] - largest;
     } else if (z_ != nullptr) {
       OE_DONT_UNROLL
       for (int o = 0; o < net_.outputs; ++o) {
-        mass += target_.row[o];
-        picked = fma(target_.row[o], z_[o] - largest, picked);
+        mass += wanted(o);
+        picked = fma(wanted(o), z_[o] - largest, picked);
       }
     }
     __syncwarp();  // all have read the outputs
     const float sum = ordered_sum([&](int o) { return z_[o] = softmax_term(z_[o] - largest); });
     const float share = mass / sum;
-    for_own_outputs([&](int o) { z_[o] = scaled_error(fma(z_[o], share, -target_(o)), scale); });
+    for_own_outputs([&](int o) { z_[o] = scaled_error(fma(z_[o], share, -wanted(o)), scale); });
     return fma(mass, log(sum), -picked);
   }
 
@@ -75,44 +86,47 @@ class SharedExample {
   int lane_;
   float* z_;
   ExampleTarget<float> target_;
+  Smoothing<float> smoothing_;
 };
 
-// Turns a block's outputs into their errors, and adds to the step's totals. `losses` and `rights` are scratch in shared
-// memory, with an entry an example.
-template <class Team, class Index>
-OE_DEVICE void take_loss(Team team, const Pass& pass, int64_t run, int64_t step, Examples examples,
+// Turns a block's outputs into their errors, and adds to the step's totals. `losses` and `rights` are scratch, with an
+// entry a row.
+template <class Team, class Rows, class Index>
+OE_DEVICE void take_loss(Team team, const Pass& pass, int64_t run, int64_t step, const Rows& rows,
                          Matrix<Index> outputs, float* losses, float* rights, const uint32_t* spoiled) {
   const float error_scale = row_of(pass.plans, run)[step].error_scale;
-  int shift = 0;  // 2^shift lanes share an example
-  while (1 << shift < lesser(kWarpSize, pass.net.outputs) && examples.count << (shift + 1) <= team.size()) ++shift;
+  const int count = rows.count();
+  int shift = 0;  // 2^shift lanes share a row
+  while (1 << shift < lesser(kWarpSize, pass.net.outputs) && count << (shift + 1) <= team.size()) ++shift;
   OE_DONT_UNROLL
-  for (int first = team.rank() / kWarpSize * kWarpSize >> shift; first < examples.count;
-       first += team.size() >> shift) {
+  for (int first = team.rank() / kWarpSize * kWarpSize >> shift; first < count; first += team.size() >> shift) {
     const int e = first + (thread_in_block() % kWarpSize >> shift);
-    const ExampleTarget<float> target(pass.data, examples[lesser(e, examples.count - 1)]);
-    const SharedExample example(pass.net, 1 << shift, e < examples.count ? outputs[e] : nullptr, target);
+    const int row = lesser(e, count - 1);
+    const ExampleTarget<float> target = rows.target(row);
+    const SharedExample example(pass.net, 1 << shift, e < count ? outputs[e] : nullptr, target, rows.smoothing());
     if (pass.counts_right && example.leads()) rights[e] = right_answers<float>(pass.net, outputs[e], target);
-    const float loss = example.loss_and_errors(error_scale);
+    const float loss = rows.weight(row) * example.loss_and_errors(error_scale * rows.weight(row));
     if (example.leads()) losses[e] = loss;
   }
   team.sync();                                 // the errors and losses are in place
   if (team.rank() != team.size() - 1) return;  // the last thread is the likeliest to be idle next
   Totals& totals = pass.totals[run * pass.steps + step];
-  Totals sums = examples.first > 0 ? totals : Totals{};
+  Totals sums = rows.first_example() > 0 ? totals : Totals{};
   OE_UNROLL_BY(4)
-  for (int e = 0; e < examples.count; ++e) sums.loss += losses[e];
+  for (int e = 0; e < count; ++e) sums.loss += losses[e];
   OE_DONT_UNROLL
-  for (int e = 0; e < examples.count && pass.counts_right; ++e) sums.right += rights[e];
+  for (int e = 0; e < count && pass.counts_right; ++e) sums.right += rights[e];
   if (*spoiled != 0) sums.loss = canonical_nan<double>();
   totals = sums;
 }
 
-template <class Team, class Index>
-OE_DEVICE void write_predictions(Team team, const Pass& pass, int64_t run, Examples examples, Matrix<Index> outputs) {
-  const int64_t first = (pass.examples_per_run != 0 ? 0 : (pass.first_run + run) * pass.data.count) + examples.first;
-  float* to = pass.predictions + first * pass.net.outputs;
+template <class Team, class Rows, class Index>
+OE_DEVICE void write_predictions(Team team, const Pass& pass, int64_t run, const Rows& rows, Matrix<Index> outputs) {
+  const int64_t first =
+      (pass.examples_per_run != 0 ? 0 : (pass.first_run + run) * pass.data.count) + rows.first_example();
+  float* to = pass.predictions + first * outputs_per_example(pass.net);
   const bool is_nan = has_diverged(pass, run);
-  for_each_cell(team, examples.count, pass.net.outputs, [&](int e, int o) {
+  for_each_cell(team, rows.count(), pass.net.outputs, [&](int e, int o) {
     to[int64_t{e} * pass.net.outputs + o] = is_nan ? canonical_nan<float>() : canonical(outputs[e][o]);
   });
 }

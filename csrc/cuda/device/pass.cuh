@@ -1,9 +1,30 @@
 // The body of the resident kernels: a team takes one run through all the steps of a launch, then the next run.
 #pragma once
 
+#include <type_traits>
+
+#include "core/walk.h"
 #include "cuda/device/backward.cuh"
 
 namespace oe::cuda {
+
+// What core/walk.h asks of a machine, for one block of examples. An embedding is part of gathering them.
+template <class Team>
+struct ResidentMachine {
+  template <class Kind>
+  static constexpr bool kRuns = std::is_same_v<Kind, Linear>;
+
+  OE_DEVICE void linear_forward(const Op& op) const { forward_layer(run, layer_index(op), count); }
+  OE_DEVICE void linear_backward(const Op& op) const { backward_layer(run, layer_index(op), count, update); }
+
+  [[nodiscard]] OE_DEVICE int layer_index(const Op& op) const {
+    return op.index - (run.pass.net.vocabulary != 0 ? 1 : 0);
+  }
+
+  const Resident<Team>& run;
+  int count;
+  const Update<float>& update;
+};
 
 template <bool kLearns, class Team>
 OE_DEVICE void take_step(const Resident<Team>& run, int64_t run_index, int64_t step) {
@@ -15,14 +36,22 @@ OE_DEVICE void take_step(const Resident<Team>& run, int64_t run_index, int64_t s
     const Examples examples =
         examples_at(pass, run_index, step, first, static_cast<int>(lesser<int64_t>(pass.layout.capacity, end - first)));
     const auto outputs = run.matrix(pass.layers[pass.net.depth - 1].outputs);
-    forward(run, examples);
+    const ExampleRows rows{pass.data, examples};
+    const ResidentMachine<Team> machine{run, examples.count, plan.update};
+    gather_inputs(run, examples);
+    run.team.sync();  // the inputs are in place
+    walk_forward(*pass.net.program, machine);
     if (!kLearns && pass.task == Task::kPredict) {
-      write_predictions(run.team, pass, run_index, examples, outputs);
+      write_predictions(run.team, pass, run_index, rows, outputs);
       continue;
     }
-    take_loss(run.team, pass, run_index, step, examples, outputs, run.at(pass.layout.losses),
-              run.at(pass.layout.rights), run.spoiled());
-    if constexpr (kLearns) backward(run, examples.count, plan.update);
+    take_loss(run.team, pass, run_index, step, rows, outputs, run.at(pass.layout.losses), run.at(pass.layout.rights),
+              run.spoiled());
+    if constexpr (kLearns) {
+      walk_backward(*pass.net.program, machine);
+      if (pass.net.vocabulary != 0) learn_embedding(run, examples.count, plan.update);
+      run.team.sync();  // the block is done
+    }
   }
   if constexpr (kLearns) {
     if (!pass.accumulates || pass.task != Task::kTrain || pass.end_example < pass.batch_size || plan.examples == 0)

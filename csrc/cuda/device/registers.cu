@@ -32,7 +32,7 @@ class RegisterRun {
         shared_(shared_memory() + thread_in_block() / kLanes * kSharedFloats) {}
 
   [[nodiscard]] OE_DEVICE Example fetch(int64_t number) const {
-    const Data<float>& data = pass_.data;
+    const Data<float>& data = pass_.window.data;
     Example example{static_cast<uint64_t>(number) < static_cast<uint64_t>(data.count), {}, 0};
     if (!example.exists) return example;
     OE_UNROLL
@@ -211,7 +211,7 @@ class RegisterRun {
   [[nodiscard]] OE_DEVICE LossTerm<float> loss_and_error(float z, float given, float scale) const {
     const int outputs = pass_.last.outputs;
     const bool is_real = lane_ < outputs;
-    const bool has_label = pass_.data.labels != nullptr;
+    const bool has_label = pass_.window.data.labels != nullptr;
     const auto label = bit_cast<uint32_t>(given);
     const float target = has_label ? (label == static_cast<uint32_t>(lane_) ? 1.0F : 0.0F) : given;
     const auto sum_of = [&](float term) {
@@ -293,7 +293,7 @@ __global__ __launch_bounds__(kWarpKernelThreads, (kBlocksPerSm<kShape, Formula, 
   Run run(pass);
   run.template exchange<false>(index, exists);
 
-  using Kinds = std::conditional_t<(Formula::kMoments < 2), KindList<Sgd>, GpuOptimizers>;
+  using Kinds = std::conditional_t<(Formula::kMoments < 2), KindList<Sgd>, FusedOptimizers>;
   const bool varies = varies_by_step<Kinds>(window.optimizer);
   const auto next_update = [&] {
     const Schedule& schedule = window.optimizer.schedule;

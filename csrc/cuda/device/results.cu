@@ -7,10 +7,9 @@ namespace oe::cuda {
 __global__ void start_runs(const StartRuns job) {
   for_each_entry(job.runs, job.params, [&](int64_t run, int64_t index) {
     OE_UNROLL
-    for (int slot = 0; slot < 3; ++slot) {
+    for (int slot = 0; slot < kMostSlots; ++slot) {
       if (job.slots[slot] == nullptr) continue;
-      const bool given =
-          job.given[slot].data != nullptr && (slot == 0 || keeps_first_moment<GpuOptimizers>(job.optimizer, run));
+      const bool given = job.given[slot].data != nullptr && (slot == 0 || keeps_first_moment(job.optimizer, run));
       job.slots[slot][run * job.params + index] = given ? row_of(job.given[slot], run)[index] : 0.0F;
     }
     if (index == 0) job.tallies[run] = starting_tally(job.steps_taken, job.diverged_at, run);
@@ -19,11 +18,12 @@ __global__ void start_runs(const StartRuns job) {
 
 __global__ void write_scores(const Scores job) {
   for_each_item(job.runs, [&](int64_t run) {
-    const bool diverged = job.tallies != nullptr && job.tallies[run].diverged_at >= 0;
-    const Totals totals = diverged ? Totals{canonical_nan<double>(), 0} : job.totals[run];
-    if (job.loss != nullptr) job.loss[run * job.stride] = mean_loss(job.net, totals.loss, job.examples);
+    const bool has_ended = (job.tallies != nullptr && job.tallies[run].diverged_at >= 0) ||
+                           (job.watches != nullptr && job.watches[run].stopped_at >= 0);
+    const Totals totals = has_ended ? Totals{canonical_nan<double>(), 0} : job.totals[run];
+    if (job.loss != nullptr) job.loss[run * job.stride] = mean_loss(job.net, totals.loss, job.scored);
     if (job.accuracy == nullptr) return;
-    job.accuracy[run * job.stride] = mean_accuracy(job.net, totals.right, totals.loss, job.examples);
+    job.accuracy[run * job.stride] = mean_accuracy(job.net, totals.right, totals.loss, job.scored);
   });
 }
 
@@ -31,17 +31,27 @@ __global__ void find_spoiled(const Export job) {
   for_each_entry(job.runs, job.params, [&](int64_t run, int64_t index) {
     const bool known = (job.tallies != nullptr && job.tallies[run].diverged_at >= 0) ||
                        (job.totals != nullptr && !is_finite(job.totals[run].loss));
-    if (known ? index == 0 : !is_finite(job.from[run * job.params + index])) atomicOr(job.spoiled + run, 1U);
+    const bool is_sound = is_finite(row_of(job.from, run)[index]) &&
+                          (job.start.data == nullptr || is_finite(row_of(job.start, run)[index]));
+    if (known ? index == 0 : !is_sound) atomicOr(job.spoiled + run, 1U);
   });
 }
 
 __global__ void export_rows(const Export job) {
   for_each_entry(job.runs, job.params, [&](int64_t run, int64_t index) {
     const int64_t entry = run * job.params + index;
-    const float value = job.spoiled[run] != 0 ? canonical_nan<float>() : canonical(job.from[entry]);
+    const float value = job.spoiled[run] != 0 ? canonical_nan<float>() : canonical(row_of(job.from, run)[index]);
     job.to[run * job.to_stride + index] = value;
     if (job.deltas != nullptr)
       job.deltas[entry] = job.spoiled[run] != 0 ? value : value - row_of(job.start, run)[index];
+  });
+}
+
+__global__ void spoil_rows(const SpoilRows job) {
+  for_each_entry(job.runs, job.columns, [&](int64_t run, int64_t column) {
+    const bool is_spoiled = job.spoiled[run] != 0 && (job.totals == nullptr || !is_finite(job.totals[run].loss));
+    double& value = job.rows[run * job.columns + column];
+    value = is_spoiled ? canonical_nan<double>() : canonical(value);
   });
 }
 
@@ -61,12 +71,16 @@ void launch(const StartRuns& job, cudaStream_t stream) {
 void launch(const Scores& job, cudaStream_t stream) { start_loop(write_scores, job, job.runs, stream); }
 
 void launch_find_spoiled(const Export& job, cudaStream_t stream) {
-  check(cudaMemsetAsync(job.spoiled, 0, static_cast<size_t>(job.runs) * sizeof(uint32_t), stream), "clearing flags");
+  clear(job.spoiled, job.runs, stream);
   start_loop(find_spoiled, job, threads_for_entries(job.runs, job.params), stream);
 }
 
 void launch(const Export& job, cudaStream_t stream) {
   start_loop(export_rows, job, threads_for_entries(job.runs, job.params), stream);
+}
+
+void launch(const SpoilRows& job, cudaStream_t stream) {
+  start_loop(spoil_rows, job, threads_for_entries(job.runs, job.columns), stream);
 }
 
 void launch(const FinishRuns& job, cudaStream_t stream) { start_loop(finish_runs, job, job.runs, stream); }

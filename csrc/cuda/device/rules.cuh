@@ -1,5 +1,5 @@
-// The forms of the update that the kernels hold. Four serve the six rules of `GpuOptimizers`, since a richer one gives
-// the same bits.
+// The forms of the update that the kernels hold. Four serve the six rules of `FusedOptimizers`, since a richer one
+// gives the same bits.
 #pragma once
 
 #include "cuda/device/quad.cuh"

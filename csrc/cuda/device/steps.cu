@@ -46,24 +46,36 @@ __global__ void list_batch(const BatchSlots job) {
   });
 }
 
+// A step with nothing scored is empty too.
+OE_DEVICE void find_examples(const Window& window, int64_t cell, Step& step) {
+  const int64_t batch_size = window.orders.batch_size;
+  int64_t* slots = window.examples + cell * batch_size;
+  for (int64_t place = 0, filled = 0; place < batch_size && window.places != nullptr; ++place) {
+    if (slots[place] >= 0 && slots[place] < window.data.count) window.places[cell * batch_size + filled++] = place;
+  }
+  const int64_t count = compact_step(slots, batch_size, window.data.count);
+  step.scored = count_scored(window.net, window.data, slots, count);
+  step.examples = step.scored != 0 ? count : 0;
+}
+
 // A warp takes a run, and a lane a step. Each step needs to know how many before it were not empty.
 __global__ void plan_steps(const Window window) {
   const int lane = thread_in_block() % kWarpSize;
-  const int64_t batch_size = window.orders.batch_size;
   for_each_item<kWarpSize>(window.runs, [&](int64_t run) {
     if (window.tallies[run].diverged_at >= 0) return;
+    const bool has_stopped = window.watches != nullptr && window.watches[run].stopped_at >= 0;
     int64_t taken = window.tallies[run].steps_taken;
     for (int64_t first = 0; first < window.steps; first += kWarpSize) {
       const bool exists = first + lane < window.steps;
       const int64_t cell = run * window.steps + first + lane;
       Step step{};
-      if (exists) step.examples = compact_step(window.examples + cell * batch_size, batch_size, window.data_count);
+      if (exists && !has_stopped) find_examples(window, cell, step);
       const unsigned not_empty = __ballot_sync(kWholeWarp, step.examples > 0 ? 1 : 0);
       if (step.examples > 0) {
-        step.error_scale = error_scale<float>(window.net, step.examples);
-        const int64_t before = taken + __popc(not_empty & ((1U << lane) - 1));
-        step.update = uniform_update<float, GpuOptimizers>(window.optimizer, run, before,
-                                                           schedule_factor(window.optimizer.schedule, run, before));
+        step.error_scale = error_scale<float>(window.net, step.scored);
+        step.steps_taken = taken + __popc(not_empty & ((1U << lane) - 1));
+        step.update = uniform_update<float, FusedOptimizers>(
+            window.optimizer, run, step.steps_taken, schedule_factor(window.optimizer.schedule, run, step.steps_taken));
       }
       if (exists) window.plans[cell] = step;
       taken += __popc(not_empty);
@@ -78,7 +90,7 @@ __global__ void tally_steps(const Window window) {
     for (int64_t step = 0; step < window.steps; ++step) {
       const int64_t cell = run * window.steps + step;
       if (tally.diverged_at < 0 && window.plans[cell].examples > 0) {
-        count_step(tally, window.plans[cell].examples, window.plans[cell].examples, window.totals[cell].loss);
+        count_step(tally, window.plans[cell].examples, window.plans[cell].scored, window.totals[cell].loss);
       }
       if (record == window.record_count || window.record_steps[record] != window.first_step + step + 1) continue;
       window.loss[run * window.record_count + record++] = close_interval(tally, window.net);

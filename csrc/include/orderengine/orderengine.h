@@ -221,7 +221,7 @@ typedef struct oe_net_shape {
   int64_t tensors;
   int32_t outputs_sequence; /* whether each position has outputs */
   int32_t has_dropout;
-  const char* beyond_mlp; /* the first layer that an MLP can't express, and so no GPU runs; NULL if there is none */
+  const char* beyond_mlp; /* the first layer that an MLP can't express; NULL if there is none */
 } oe_net_shape;
 
 static inline oe_net_shape oe_default_net_shape(void) {
@@ -238,6 +238,38 @@ typedef struct oe_tensor {
 
 OE_API oe_status oe_net_describe(const oe_net* net, oe_net_shape* shape);
 OE_API oe_status oe_net_tensor(const oe_net* net, int64_t index, oe_tensor* tensor);
+
+/* One of the operations that a network is lowered to, for a back end of the caller's. Each fills one value from
+ * others, and value 0 is the features. A "residual" whose output is its input opens one, and its skip is the sum. */
+typedef struct oe_operation {
+  size_t size;
+  const char* kind; /* as in oe_layer, but an "attention" is only what lies between its two "linear" ones */
+  int64_t layer;
+  int64_t input; /* values; -1 for none */
+  int64_t output;
+  int64_t skip;
+  int64_t weight; /* tensors; -1 for none */
+  int64_t bias;
+  int64_t width; /* of the output */
+  int64_t heads;
+  const char* activation;
+  const char* folded_activation; /* on the output of a "linear" that the next one reads; or NULL */
+  double eps;
+  double p;
+  double operations;    /* useful floating-point ones for a row, forward and back */
+  int32_t per_position; /* whether the output has a row for each position, or for each example */
+  int32_t passes_back;  /* whether anything before it has weights */
+  int32_t causal;
+} oe_operation;
+
+static inline oe_operation oe_default_operation(void) {
+  OE_BLANK(oe_operation, operation);
+  return operation;
+}
+
+OE_API int64_t oe_net_operations(const oe_net* net);
+/* `context` counts only for a network that leaves it to the data. */
+OE_API oe_status oe_net_operation(const oe_net* net, int64_t context, int64_t index, oe_operation* operation);
 
 /* Fills (count, params) weights from PyTorch's default distributions. A row depends on its seed alone. */
 OE_API oe_status oe_net_init(const oe_net* net, const uint64_t* seeds, int64_t count, const oe_execution* execution,
@@ -319,6 +351,10 @@ OE_API oe_status oe_orders_expand(const oe_orders* orders, int64_t batch_size, c
 OE_API oe_status oe_orders_window(const oe_orders* orders, int64_t batch_size, int64_t first_run, int64_t runs,
                                   int64_t start_step, int64_t stop_step, const oe_execution* execution,
                                   int64_t* indices);
+/* The same on the execution's device and stream, where `indices` may be too. It returns when they are filled. */
+OE_API oe_status oe_orders_window_on_gpu(const oe_orders* orders, int64_t batch_size, int64_t first_run, int64_t runs,
+                                         int64_t start_step, int64_t stop_step, const oe_execution* execution,
+                                         int64_t* indices);
 
 /* ---- Optimizers, with PyTorch's meanings and defaults ---- */
 
@@ -530,7 +566,7 @@ OE_API oe_status oe_train_check(const oe_train_options* options, oe_train_shape*
 /* Here and below, `execution` may be NULL for the defaults. */
 OE_API oe_status oe_train(const oe_train_options* options, const oe_execution* execution, oe_train_outputs* outputs);
 
-/* ---- Influence: exact derivatives of a target through the whole run, on the CPU ---- */
+/* ---- Influence: exact derivatives of a target through the whole run ---- */
 
 typedef struct oe_influence_options {
   size_t size;
@@ -580,7 +616,7 @@ OE_API oe_status oe_query_check(const oe_net* net, const oe_array* weights, cons
 /* Mean loss and accuracy, (runs) each. `accuracy` may be NULL. */
 OE_API oe_status oe_evaluate(const oe_net* net, const oe_array* weights, const oe_dataset* data,
                              const oe_execution* execution, double* loss, double* accuracy);
-/* Each example's own mean loss: (runs, n). It is NaN for one with no scored position. It runs on the CPU only. */
+/* Each example's own mean loss: (runs, n). It is NaN for one with no scored position. */
 OE_API oe_status oe_evaluate_each(const oe_net* net, const oe_array* weights, const oe_dataset* data,
                                   const oe_execution* execution, double* losses);
 /* The last layer's outputs, before any softmax or sigmoid: (runs, n, outputs) or (runs, n, context, outputs). */
@@ -589,7 +625,7 @@ OE_API oe_status oe_predict(const oe_net* net, const oe_array* weights, const oe
 /* The gradient of the mean loss over all examples: (runs, params). */
 OE_API oe_status oe_gradient(const oe_net* net, const oe_array* weights, const oe_dataset* data,
                              const oe_execution* execution, void* gradients);
-/* The Hessian of that loss times (runs, params) vectors of the weights' type, exactly. It runs on the CPU only. */
+/* The Hessian of that loss times (runs, params) vectors of the weights' type, exactly. */
 OE_API oe_status oe_hvp(const oe_net* net, const oe_array* weights, const oe_dataset* data, const oe_array* vectors,
                         const oe_execution* execution, void* products);
 /* The Euclidean norm of each float32 or float64 row on the host, such as a run's delta, summed in a fixed order. */

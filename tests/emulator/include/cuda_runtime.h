@@ -127,7 +127,7 @@ void sync_block();
 void start_copy(float* to, const float* from);
 void commit_copies();
 void wait_for_copies(unsigned pending_groups);
-// Waits for the whole warp, and returns what each lane brought.
+// Waits for the mask's lanes, and returns what each lane brought.
 const uint64_t* exchange(unsigned mask, uint64_t value);
 
 template <class T>
@@ -159,7 +159,7 @@ inline dim3 blockDim;
 inline dim3 gridDim;
 
 inline void __syncthreads() { emulator::sync_block(); }
-inline void __syncwarp() { emulator::exchange(0xFFFFFFFFU, 0); }
+inline void __syncwarp(unsigned mask = 0xFFFFFFFFU) { emulator::exchange(mask, 0); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline void atomicAdd(unsigned long long* sum, unsigned long long term) { *sum += term; }

@@ -48,4 +48,29 @@ inline CheckpointPlan checkpoints_within(double bytes, int64_t steps, double ste
   return plan;
 }
 
+// Goes back through the steps [first, end) of what stands at `first`. False if `run` gives up. It has:
+//   skip(first, end, is_first_pass)     takes those steps
+//   go_back(first, end, is_first_pass)  takes them onto the tape, and undoes them; false to give up
+//   save(checkpoint), restore(checkpoint)
+template <class Run>
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the levels
+bool unwind(const CheckpointPlan& plan, Run& run, int64_t first, int64_t end, bool is_first_pass = true) {
+  if (plan.levels == 0) return run.go_back(first, end, is_first_pass);
+  CheckpointPlan below = plan;
+  --below.levels;
+  int64_t span = plan.tape_steps;
+  for (int level = 0; level < below.levels; ++level) span *= plan.branches;
+  const int64_t own = below.levels * (plan.branches - 1);
+  int64_t checkpoint = own;
+  for (; end - first > span; first += span) {
+    run.save(checkpoint++);
+    run.skip(first, first + span, is_first_pass);
+  }
+  for (; unwind(below, run, first, end, is_first_pass); end = first, first -= span, is_first_pass = false) {
+    if (checkpoint == own) return true;
+    run.restore(--checkpoint);
+  }
+  return false;
+}
+
 }  // namespace oe
