@@ -9,10 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-import orderengine as oe
-
 from . import machine, output
-from .ours import optimizer_of, whole_call
+from .ours import chosen_kernel, whole_call
 from .workloads import Workload, make_inputs
 
 MOMENTS = {"sgd": 0, "momentum": 1, "adam": 2, "adamw": 2}
@@ -42,8 +40,7 @@ def _least_seconds(workload: Workload, state_bytes: int, isa: str, cores: int) -
 def _account(workload: Workload, rounds: int, isa: str, cores: int) -> dict[str, float]:
     """A cycle is the time of two bare multiply-adds of vectors on one core."""
     inputs = make_inputs(workload)
-    settings = {"init": inputs.init, "optimizer": optimizer_of(workload), "batch_size": workload.batch, "steps": (0, 1)}
-    kernel = oe.train(workload.net, oe.Dataset(inputs.x, inputs.y), inputs.orders, backend="cpu", **settings).kernel
+    kernel = chosen_kernel(workload, inputs)
     lanes = machine.VECTOR_BYTES[isa] // 4
     state_bytes = 4 * workload.net.n_params * (1 + MOMENTS[workload.optimizer]) * (lanes if kernel == "lanes" else 1)
     train = whole_call(workload, inputs, backend="cpu")[0].run

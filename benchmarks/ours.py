@@ -31,6 +31,12 @@ def whole_call(workload: AnyWorkload, inputs: Inputs, **options: Any) -> list[En
     return [Entry("", run, np.asarray)]
 
 
+def chosen_kernel(workload: AnyWorkload, inputs: Inputs) -> str:
+    data, rule = oe.Dataset(inputs.x, inputs.y), optimizer_of(workload)
+    settings: dict[str, Any] = {"batch_size": workload.batch, "backend": "cpu", "progress": False}
+    return oe.train(workload.net, data, inputs.orders, init=inputs.init, optimizer=rule, **settings).kernel
+
+
 def on_gpu(workload: Workload, inputs: Inputs, **options: Any) -> list[Entry]:
     """As for the peers, the inputs start on the GPU and the deltas stay there."""
     x, y, orders, init = map(oe.GpuArray.from_host, (inputs.x, inputs.y, inputs.orders, inputs.init))

@@ -5,11 +5,9 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
-import orderengine as oe
-
 from . import machine, output
 from .costs import best_seconds
-from .ours import optimizer_of, whole_call
+from .ours import chosen_kernel, whole_call
 from .shapes import sample
 from .workloads import Workload, make_inputs
 
@@ -17,8 +15,7 @@ from .workloads import Workload, make_inputs
 def _choice_and_times(workload: Workload, cores: int, rounds: int) -> tuple[str, dict[str, float]]:
     """A kernel that would leave nearly all its lanes or threads idle is not tried."""
     inputs = make_inputs(workload)
-    settings = {"init": inputs.init, "optimizer": optimizer_of(workload), "batch_size": workload.batch}
-    chosen = oe.train(workload.net, oe.Dataset(inputs.x, inputs.y), inputs.orders, backend="cpu", **settings).kernel
+    chosen = chosen_kernel(workload, inputs)
     worth_trying = {"tiles": True, "lanes": workload.runs > cores, "crew": workload.runs <= 3 * cores}
     kernels = [kernel for kernel, is_worth in worth_trying.items() if is_worth or kernel == chosen]
     calls = (whole_call(workload, inputs, backend="cpu", kernel=kernel)[0].run for kernel in kernels)

@@ -122,6 +122,8 @@ class Inputs:
 def make_inputs(workload: AnyWorkload) -> Inputs:
     """Random inputs, with labels that depend on them so that there is something to learn."""
     random = np.random.default_rng(0)
+    x: Array
+    y: Array
     if isinstance(workload, TransformerWorkload):
         x = random.integers(workload.vocabulary, size=(EXAMPLES, workload.context), dtype=np.int32)
         y = np.maximum.accumulate(x, axis=1) // 2 + x // 2

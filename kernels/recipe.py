@@ -47,7 +47,8 @@ def set_recipe(job: Job, plan: Plan, stepper: Stepper, runs: slice) -> None:
 def first_watch(job: Job) -> Watch | None:
     """None unless the job needs one."""
     state = job.parts.init if isinstance(job.parts.init, StateParts) else None
-    words, best = (state.watch, state.best_weights) if state else (None, None)
+    words = state.watch if state else None
+    best: Any = state.best_weights if state else None
     if words is None and job.parts.patience is None and job.parts.stop_at_loss is None:
         return None
     if words is None:

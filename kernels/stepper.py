@@ -41,8 +41,12 @@ class Stepper:
         self._plan, self._rule, self._runs, self._device = plan, rule, runs, device
         self._clock = device.empty(1, dtype=torch.int64)
         self._graphs: dict[int, torch.cuda.CUDAGraph] = {}
+        weights, firsts, seconds, thirds = (*state, *[state[0]] * 3)[:4]  # absent moments are never touched
         self.arrays = Arrays(
-            *(*state, *[state[0]] * 3)[:4],  # absent moments are never touched
+            weights,
+            firsts,
+            seconds,
+            thirds,
             signals=device.empty(runs, model.signals),
             seeds=device.empty(runs, dtype=torch.int64),
             slots=device.empty(self.window, runs, model.batch, dtype=torch.int64),

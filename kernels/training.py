@@ -185,17 +185,17 @@ def train(job: Job, settings: Settings) -> Result:
         return rows if settings.keep_on_gpu else rows.numpy()
 
     weights, *moments = map(given_out, trainer.state)
-    first, second, third = (*moments, None, None, None)[:3]
+    first_moment, second_moment, third_moment = (*moments, None, None, None)[:3]
     device.seconds["validation"] = job.checked_at - job.began_at
     return Result(
         State(
             weights,
-            first,
-            second,
+            first_moment,
+            second_moment,
             trainer.steps_taken,
             trainer.diverged_at,
             job.optimizer.family,
-            third_moment=third,
+            third_moment=third_moment,
             watch=trainer.watch,
         ),
         given_out(trainer.deltas),

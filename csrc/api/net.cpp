@@ -73,6 +73,7 @@ std::vector<oe_layer> layers_of(const oe_net_options& options) {
 
 int activation_named(const char* name, const char* what) {
   std::vector<std::string_view> names;
+  names.reserve(Activations::kCount);
   for (int index = 0; index < Activations::kCount; ++index) names.emplace_back(activation_name(index));
   return index_of(name, names, what);
 }

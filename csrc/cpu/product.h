@@ -117,7 +117,7 @@ __attribute__((noinline)) void run_tiles(int first_row, int count, int depth, Le
   do {
     Tile<V, kRows, kColumns> tile{};
     int64_t term = 0;
-    [[maybe_unused]] int64_t line = 0;
+    [[maybe_unused]] int64_t line = 0;  // NOLINT(misc-const-correctness): only prefetching advances it
     do {
       if constexpr (kPrefetches) {
         for (const int64_t end = line + lines_a_stretch; line < end; ++line) finish.prefetch(line * kCacheLineBytes);

@@ -39,7 +39,7 @@ class SparseBlock {
   }
 
   // These two return false, and do nothing, if the panel needs the dense product.
-  __attribute__((noinline)) bool forward(const TileLayer<T>& layer, int rows, int panel, Rows<V> weights) const {
+  [[nodiscard, gnu::noinline]] bool forward(const TileLayer<T>& layer, int rows, int panel, Rows<V> weights) const {
     const int width = layer.panels.width(panel);
     if (!are_finite(weights, layer.depth, width)) return false;
     activate_sums(rows, layer.panels.start(panel), width, layer.out, [&](auto finish) OE_INLINE_LAMBDA {
@@ -51,8 +51,8 @@ class SparseBlock {
     return true;
   }
 
-  __attribute__((noinline)) bool learn(Learn when, const TileLayer<T>& layer, int rows, Rows<V> errors,
-                                       const Parameters<V>& parameters, Rows<V> weights, int member) const {
+  [[nodiscard, gnu::noinline]] bool learn(Learn when, const TileLayer<T>& layer, int rows, Rows<V> errors,
+                                          const Parameters<V>& parameters, Rows<V> weights, int member) const {
     const int width = static_cast<int>(weights.stride);
     if (!are_finite(errors, rows, width)) return false;
     V* gradient = gradients_ + member * gradient_vectors_;

@@ -19,6 +19,9 @@ def frozen_floats(value: ArrayLike, name: str) -> Array:
 
 def per_run(value: ArrayLike, name: str, *, counts: bool = False) -> PerRun:
     """A number or a read-only vector. With `counts`, integers stay so."""
+    # The usual case, which through an array would be a fifth of a short call's time.
+    if isinstance(value, int | float) and not counts and abs(value) < 2**53:
+        return float(value)
     array = _convert.numbers(value, name, booleans=not counts)
     if array.ndim > 1:
         raise ValueError(f"{name} has shape {array.shape}, but must be one number or one number a run")
