@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <orderengine/orderengine.hpp>
+#include <stdexcept>
 
 #include "on_gpu.h"
 
@@ -46,6 +47,32 @@ TEST_CASE("whichever CUDA call fails, it is reported, nothing leaks and the next
   }
   CHECK(call > 50);
   CHECK(differences(expected, job.run(on_gpu(emulator::kRoomy, "warp"))) == "");
+}
+
+TEST_CASE("a CUDA call that fails under a transformer is reported or harmless, and nothing leaks") {
+  Recipe recipe = transformer_recipe(1);
+  recipe.type = OE_FLOAT32;
+  recipe.batch_size = recipe.examples = 1;
+  const Job job(recipe);
+  const Outcome expected = job.run(on_reference());
+  finish_self_test(emulator::kRoomy);
+  int reported = 0;
+  bool has_failed = true;
+  // Ever more sparsely, since most late calls are launches that repeat the early ones.
+  for (int64_t call = 1; has_failed; call += 1 + call / 64) {
+    INFO("call ", call);
+    emulator::fail_after(call);
+    try {
+      const Outcome actual = job.run(on_gpu(emulator::kRoomy));
+      CHECK(differences(expected, actual) == "");
+    } catch (const std::runtime_error&) {
+      ++reported;
+    }
+    has_failed = emulator::fail_after(0) == 0;
+    CHECK(counts().allocations == 0);
+    CHECK(cudaGetLastError() == cudaSuccess);
+  }
+  CHECK(reported > 50);
 }
 
 TEST_CASE("a run too big for the device is out of memory, and the next call works") {
