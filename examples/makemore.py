@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from spread import print_spreads
 
 import orderengine as oe
 
@@ -85,13 +85,6 @@ def train(
     ).weights
 
 
-def spread_ratio(first: Sequence[float], second: Sequence[float]) -> tuple[float, float, float]:
-    """The ratio of two normal samples' standard deviations, and its 95% interval by the F distribution."""
-    ratio = float(np.std(first, ddof=1) / np.std(second, ddof=1))
-    low, high = ratio / np.sqrt(stats.f.ppf([0.975, 0.025], len(first) - 1, len(second) - 1))
-    return ratio, low, high
-
-
 def main(arguments: Sequence[str] | None = None) -> dict[str, list[float]]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", type=Path, help="a UTF-8 file with one name a line")
@@ -117,12 +110,7 @@ def main(arguments: Sequence[str] | None = None) -> dict[str, list[float]]:
             print(f"{varied} {seeds[0]} to {seeds[-1]}:", *(f"{loss:.5f}" for loss in found), file=sys.stderr)
 
     print(f"Validation loss; the published one, on makemore's names.txt, is {PUBLISHED_LOSS}")
-    for varied, found in losses.items():
-        spread = f"standard deviation {np.std(found, ddof=1):.4f}, from {min(found):.4f} to {max(found):.4f}"
-        print(f"  over {len(found)} {varied}: mean {np.mean(found):.4f}, {spread}")
-    ratio, low, high = spread_ratio(losses["orders"], losses["inits"])
-    verdict = "larger than" if low > 1 else "smaller than" if high < 1 else "not clearly different from"
-    print(f"The spread over orders is {verdict} that over inits: {ratio:.2f} times (95%: {low:.2f} to {high:.2f})")
+    print_spreads(losses)
     return losses
 
 

@@ -62,7 +62,7 @@ def test_makemore_starts_as_its_source_does(example):
 
 
 def test_the_interval_of_a_ratio_of_spreads_covers_the_truth(example):
-    spread_ratio = example("makemore").spread_ratio
+    spread_ratio = example("spread").spread_ratio
     random = np.random.default_rng(0)
     _, low, high = np.transpose([spread_ratio(random.normal(0, 2, 5), random.normal(0, 1, 30)) for _ in range(1000)])
     assert [np.mean(low > 2), np.mean(high < 2)] == pytest.approx([0.025, 0.025], abs=0.015)
