@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from .._data import Dataset
+from .._layered import Transformer
 from .._network import MLP
 from .books import Book, BookError
 
@@ -21,6 +22,9 @@ BATCH_SIZE = 32
 SHORTEST_BOOK = 500
 MOST_HELD_OUT = 10_000
 MOST_TOKENS = 512
+TRANSFORMER_CONTEXT = 16
+TRANSFORMER_BATCH_SIZE = 8
+TRANSFORMER_STEP = TRANSFORMER_CONTEXT * TRANSFORMER_BATCH_SIZE  # characters
 
 _OTHER = 0  # the token of rare characters, and of the gap between books
 
@@ -92,13 +96,15 @@ class Excerpts:
     def rare_shares(self) -> tuple[float, ...]:
         return tuple((self.tokens == _OTHER).mean(axis=1).tolist())
 
-    def sequences(self, context: int) -> list[Dataset]:
+    def sequences(self, context: int = TRANSFORMER_CONTEXT) -> list[Dataset]:
         """Each stretch in pieces that don't overlap, so that every character is a label once."""
-        texts = np.pad(self.tokens[:, : self.trained], ((0, 0), (1, 0)), constant_values=_OTHER)
-        return [Dataset(text[:-1].reshape(-1, context), text[1:].reshape(-1, context)) for text in texts]
+        return [pieces(text, context) for text in self.tokens[:, : self.trained]]
 
-    def held_out_sequences(self, context: int, least_seen: int) -> list[Dataset]:
-        """Windows that score each character of a tail once, and only after at least `least_seen` others."""
+    def held_out_sequences(self, context: int = TRANSFORMER_CONTEXT, least_seen: int = CONTEXT) -> list[Dataset]:
+        """Windows that score each character of a tail once, and only after at least `least_seen` others.
+
+        By default none has less to go on than under the dense model, so their losses can be compared.
+        """
         stride, end = context - least_seen + 1, self.tokens.shape[1]
         places = np.add.outer(np.arange(end, self.trained, -stride)[::-1], np.arange(-context, 0))
         is_scored = (places >= self.trained) & (np.arange(context) >= least_seen - 1)
@@ -126,6 +132,10 @@ def character_task(books: Sequence[Book], most_steps: int) -> CharacterTask:
     )
 
 
+def character_transformer(vocabulary: int) -> Transformer:
+    return Transformer(vocabulary, TRANSFORMER_CONTEXT, dim=64, heads=4, layers=2)
+
+
 def code_points(text: str) -> NDArray[np.uint32]:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
 
@@ -146,3 +156,9 @@ def to_tokens(text: NDArray[np.uint32], alphabet: NDArray[np.intp]) -> NDArray[n
 def windows(tokens: NDArray[np.uint16], context: int = CONTEXT) -> Dataset:
     """Each token, as the target of those before it."""
     return Dataset(sliding_window_view(tokens[:-1], context), tokens[context:])
+
+
+def pieces(tokens: NDArray[np.uint16], context: int = TRANSFORMER_CONTEXT) -> Dataset:
+    """Sequences that don't overlap, in which each token is a label once. A blank precedes the first."""
+    text = np.pad(tokens[len(tokens) % context :], (1, 0), constant_values=_OTHER)
+    return Dataset(text[:-1].reshape(-1, context), text[1:].reshape(-1, context))

@@ -14,7 +14,7 @@ import numpy as np
 
 from .. import _convert
 from ..analysis.shelf import as_book
-from . import batch_size, books, commutator, curriculum, forgetting, grokking, order, regularity
+from . import adding, batch_size, books, commutator, curriculum, forgetting, grokking, order, regularity
 from ._folder import check_folder
 from ._report import file_names, write_report
 from .kit import Outcome
@@ -28,6 +28,7 @@ _STUDIES: dict[str, Callable[..., Outcome]] = {
     "batch-size": batch_size.study,
     "forgetting": forgetting.study,
     "regularity": regularity.study,
+    "adding": adding.study,
 }
 NAMES = tuple(_STUDIES)
 

@@ -85,6 +85,10 @@ def _data(outcome: Outcome) -> dict[str, Any]:
         "method": outcome.method,
         "per_seed": {name: _plain(measure.values) for name, measure in outcome.figures.items()},
         "panels": [_plain(vars(panel)) for panel in outcome.panels],
+        "tables": [
+            {"title": table.title, "keys": dict(table.keys), "columns": _plain(table.columns)}
+            for table in outcome.tables
+        ],
         "engine": {"version": __version__, "arithmetic_version": ARITHMETIC_VERSION},
     }
 

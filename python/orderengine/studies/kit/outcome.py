@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from .measures import Measure, Verdict, judge
 from .panels import Panel, draw
+from .table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,6 +26,7 @@ class Outcome:
         expected_from: Where the figures' `expected` values come from.
         notes: What the user should know of their inputs.
         command: What repeats the study. `studies.run` fills it in.
+        on_dense: For a study that was run on a transformer, its outcome on a dense network. `studies.run` adds it.
     """
 
     claim: str
@@ -38,6 +40,8 @@ class Outcome:
     expected_from: str = "an earlier trial with few seeds"
     notes: Sequence[str] = ()
     command: str = ""
+    tables: Sequence[Table] = ()
+    on_dense: Outcome | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -70,4 +74,5 @@ class Outcome:
             "diverged": int(self.diverged),
             "notes": list(self.notes),
             "command": self.command,
+            **({"on_dense": self.on_dense.as_json()} if self.on_dense else {}),
         }

@@ -1,4 +1,4 @@
-"""Three kinds of plot. Each holds its data, with the seeds on the last axis, and draws means with 95% intervals."""
+"""Four kinds of plot. Each holds its data, with the seeds on the last axis, and draws means with 95% intervals."""
 
 from __future__ import annotations
 
@@ -113,10 +113,7 @@ class Curves:
             shown = marker if len(x) <= _MOST_MARKED else ""
             axes.plot(x, mean, color=colour, linestyle=dashes, marker=shown, markersize=4, label=label + note)
             axes.fill_between(x, low, high, color=colour, alpha=0.25, linewidth=0)
-        for label, place in (self.marks or {}).items():
-            axes.axvline(place, color=_INK, linewidth=0.8, linestyle=":")
-            along = axes.get_xaxis_transform()
-            axes.text(place, 0.5, label, transform=along, rotation=90, ha="right", va="center", fontsize=9)
+        _mark(axes, self.marks)
         for axis, scale, is_log in (
             (axes.xaxis, axes.set_xscale, self.log_x),
             (axes.yaxis, axes.set_yscale, self.log_y and is_positive),
@@ -127,6 +124,48 @@ class Curves:
                 axis.set_minor_formatter("")
         if self.log_x and len(x) <= _MOST_MARKED:
             axes.set_xticks(x)
+        axes.minorticks_off()
+        axes.grid()
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """One quantity against another. Each series is `(2, points, seeds)`, with x first; `marks` is as for `Curves`.
+
+    With `linear_within`, both axes are logarithmic beyond that distance from 0.
+    """
+
+    title: str
+    x_label: str
+    y_label: str
+    series: Mapping[str, ArrayLike]
+    _: KW_ONLY
+    linear_within: tuple[float, float] | None = None
+    marks: Mapping[str, float] | None = None
+
+    def __post_init__(self) -> None:
+        self._note()  # checks the shapes
+
+    def _note(self) -> str:
+        counts = set()
+        for label, values in self.series.items():
+            points = (*samples_of(values, repr(label)).shape, 0, 0)[1]
+            counts.update(_seeds(self.title, {label: values}, coordinates=2, points=points))
+        return _spread(sorted(counts), "whiskers")
+
+    def _draw(self, axes: Axes) -> None:
+        for (label, values), colour, marker in zip(self.series.items(), cycle(COLOURS), cycle("os^D"), strict=False):
+            mean, low, high, lost = _summary(values)
+            x_reach, y_reach = np.stack([mean - low, high - mean], axis=1)
+            note = f" (up to {lost.max():.0f} lost)" if lost.any() else ""
+            axes.errorbar(*mean, y_reach, x_reach, fmt=marker, color=colour, ms=3.5, linewidth=0.7, label=label + note)
+        _mark(axes, self.marks)
+        sides = (axes.xaxis, axes.set_xscale), (axes.yaxis, axes.set_yscale)
+        for (axis, scale), within in zip(sides, self.linear_within or (), strict=False):
+            if 0 < within < np.inf:
+                scale("symlog", linthresh=10 ** np.floor(np.log10(within)), linscale=0.5)
+                axis.set_major_formatter("{x:g}")
+        axes.autoscale()
         axes.minorticks_off()
         axes.grid()
 
@@ -164,7 +203,7 @@ class Grid:
         axes.spines[:].set_visible(False)
 
 
-Panel: TypeAlias = Rows | Curves | Grid
+Panel: TypeAlias = Rows | Curves | Points | Grid
 
 
 def style() -> AbstractContextManager[None]:
@@ -200,6 +239,14 @@ def draw(panels: Sequence[Panel]) -> Figure:
                 per_row = _labels_a_row(labels)
                 part.legend(loc="outside lower center", ncols=per_row, frameon=False, fontsize=9, columnspacing=1)
     return figure
+
+
+def _mark(axes: Axes, marks: Mapping[str, float] | None) -> None:
+    for label, place in (marks or {}).items():
+        if place == place:  # not NaN; it may be a word or a date
+            axes.axvline(place, color=_INK, linewidth=0.8, linestyle=":")
+            along = axes.get_xaxis_transform()
+            axes.text(place, 0.5, label, transform=along, rotation=90, ha="right", va="center", fontsize=9)
 
 
 def _labels_a_row(labels: Sequence[str]) -> int:
