@@ -28,6 +28,7 @@ def main() -> None:
         "account": lambda: _module("account").run(workloads, options.rounds, options.out),
         "transformers": lambda: _module("transformer_table").run(None, options.rounds, options.out),
         "random-transformers": lambda: _module("transformer_table").run(range(20), options.rounds, options.out),
+        "gpt2": lambda: _module("gpt2").run(options.rounds, options.out),
         "costs": lambda: _module("costs").run(options.out),
         "recipes": lambda: _module("recipes").run(options.rounds, options.out),
         "best-order": lambda: _module("best_order").run(options.out),

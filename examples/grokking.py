@@ -39,7 +39,7 @@ def first_weights(net: oe.Network, seed: int) -> NDArray[np.float32]:
     weights = np.random.default_rng(seed).standard_normal(net.n_params, np.float32)
     *body, head = net.unflatten(weights).values()
     for tensor in body:
-        tensor *= (tensor.ndim == 2) / np.sqrt(DIM)
+        tensor[...] *= (tensor.ndim == 2) / np.sqrt(DIM)
     head /= np.sqrt(len(head))
     return weights
 
@@ -48,12 +48,12 @@ def main(arguments: Sequence[str] | None = None) -> dict[str, NDArray[np.float64
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--modulus", type=int, default=113)
     parser.add_argument("--share", type=float, default=0.3, help="of the pairs, to train on")
-    parser.add_argument("--runs", type=int, default=3, help="orders from one init, and as many inits on one order")
+    parser.add_argument("--runs", type=int, default=1, help="orders from one init, and as many inits on one order")
     parser.add_argument("--steps", type=int, default=20_000, help="at most")
     parser.add_argument("--lr", type=float, default=1e-3)
     options = parser.parse_args(arguments)
-    if options.runs < 2 or options.steps < 1 or options.modulus < 2 or not options.lr > 0:
-        parser.exit(2, "error: --runs and --modulus must be at least 2, --steps at least 1, and --lr above 0\n")
+    if min(options.runs, options.steps, options.modulus - 1) < 1 or not options.lr > 0:
+        parser.exit(2, "error: --runs and --steps must be at least 1, --modulus at least 2, and --lr above 0\n")
     if not 1 <= options.share * options.modulus**2 < options.modulus**2:
         parser.exit(2, "error: --share must leave a pair to train on, and one to hold out\n")
 
@@ -79,7 +79,7 @@ def main(arguments: Sequence[str] | None = None) -> dict[str, NDArray[np.float64
     print("Of the pairs held out:", *(f"{step:,.0f}" for step in grokked))
     if missing := np.isnan(grokked).sum():
         print(f"{missing} of {len(grokked)} runs have not grokked; give them more --steps")
-    else:
+    elif options.runs > 1:
         print_spreads({"orders": grokked[: options.runs].tolist(), "inits": grokked[options.runs :].tolist()}, ",.0f")
     return {"memorised": memorised, "grokked": grokked}
 

@@ -77,7 +77,7 @@ def main(arguments: Sequence[str] | None = None) -> dict[str, list[float]]:
     losses = {"orders": found[: options.runs], "inits": found[options.runs :]}
     print(f"Validation loss of {net.n_params:,} weights; the published one, on Tiny Shakespeare, is {PUBLISHED_LOSS}")
     print_spreads(losses)
-    pieces = np.concatenate([oe.evaluate(net, weights[0], validation[k]).loss for k in range(len(validation))])
+    pieces = oe.evaluate(net, weights[0], validation, each=True).loss
     print(f"The source scores 20 batches, which adds a standard error of {pieces.std() / np.sqrt(20 * BATCH):.4f}")
     return losses
 

@@ -17,7 +17,7 @@ from subprocess import DEVNULL, PIPE, STDOUT, Popen
 
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
-SOURCES = ["CMakeLists.txt", "pyproject.toml", "cmake/**/*", "csrc/**/*", "kernels/**/*", "python/**/*"]
+SOURCES = ["CMakeLists.txt", "pyproject.toml", "cmake/**/*", "csrc/**/*", "triton_backend/**/*", "python/**/*"]
 BUILD_VARIABLES = ["CMAKE_ARGS", "ORDERENGINE_WERROR"]
 PROGRESS = re.compile(r"Collecting [\w.-]+|Installing collected packages|\*\*\* Configuring CMake|\[\d+/\d+\] \w+")
 

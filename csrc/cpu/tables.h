@@ -109,11 +109,11 @@ class Tables {
   void watch(int tensor, int64_t first, int64_t count) {
     BitsOf<V> spoiled = bit_cast<BitsOf<V>>(witness_);
     const Grid<V> weights = at(Slot::kWeights, tensor);
-    for (int c = 0; c < tensors_[tensor].columns; c += kLanes<T>) {
-      const auto is_real = first_lanes<T>(tensors_[tensor].columns - c);
-      for (int64_t r = first; r < first + count; ++r) {
-        spoiled |= bit_cast<BitsOf<V>>(is_real ? weights.load(r, c) - weights.load(r, c) : V{});
-      }
+    const int last = (tensors_[tensor].columns - 1) / kLanes<T> * kLanes<T>;
+    const auto is_real = first_lanes<T>(tensors_[tensor].columns - last);
+    for (int64_t r = first; r < first + count; ++r) {
+      for (int c = 0; c < last; c += kLanes<T>) spoiled |= bit_cast<BitsOf<V>>(weights.load(r, c) - weights.load(r, c));
+      spoiled |= bit_cast<BitsOf<V>>(is_real ? weights.load(r, last) - weights.load(r, last) : V{});
     }
     witness_ = bit_cast<V>(spoiled);
   }

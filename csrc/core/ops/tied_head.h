@@ -47,9 +47,16 @@ struct TiedHead : Operation {
     const int dim = machine.net().embedding_dim;
     const int count = machine.count(op.output);
     const auto dy = machine.errors(op.output);
-    share_rows(machine, op.output, 2 * dim, [&](int first, int end) {
-      multiply(end - first, dim, machine.net().vocabulary, dy.from(first).along(), machine.weights(op.weight),
-               machine.errors(op.input).from(first));
+    const int vocabulary = machine.net().vocabulary;
+    // A large table is beyond the caches, so each thread takes all its rows through one piece before the next.
+    const int rows = padded(divide_up(lesser(greater(count, 1), kBlockExamples), machine.crew_size()));
+    machine.share(divide_up(count, rows), int64_t{2} * rows * dim * vocabulary, [&](int stretch, int /*member*/) {
+      const int first = stretch * rows;
+      for (int64_t token = 0; token < vocabulary; token += kPiece) {
+        multiply(lesser(rows, count - first), dim, static_cast<int>(lesser<int64_t>(kPiece, vocabulary - token)),
+                 dy.from(first, token).along(), machine.weights(op.weight).from(token),
+                 machine.errors(op.input).from(first), token == 0 ? From::kZero : From::kOut);
+      }
     });
     share_tokens(machine, op, [&](int first, int tokens, int /*member*/) {
       multiply(tokens, dim, count, dy.from(0, first).down(), machine.values(op.input),
@@ -60,6 +67,7 @@ struct TiedHead : Operation {
 
  private:
   static constexpr int kStrip = 2 * kMostLanes;  // tokens at a time
+  static constexpr int kPiece = 128;             // tokens in a sum over the vocabulary
 
   template <class Machine, class Body>
   static OE_INLINE void share_tokens(Machine& machine, const Op& op, Body body) {

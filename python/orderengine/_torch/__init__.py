@@ -1,7 +1,8 @@
 """Carries a network and its weights to PyTorch and back. The modules here load PyTorch, so they load on first use.
 
 `modules` builds a network's PyTorch modules. The other way, `stand_in` runs a copy of a module, `reader` turns each
-operation of that run into layers, and `conversion` makes the network of them and checks it against the copy.
+operation of that run into layers, and `conversion` makes the network of them and checks it against the copy. `gpt2`
+takes a shorter way for Transformers' GPT-2.
 """
 
 from __future__ import annotations
@@ -42,7 +43,8 @@ def from_torch(
 
     A copy of `module` is run on one input, of features or of token ids `(examples, context)`. Whatever the layers
     can't represent is a `ValueError` that names it. The weights are float64 if the module's are, and otherwise float32.
-    If some parameters are frozen, a warning gives the `lr_scale` that keeps them so.
+    If some parameters are frozen, a warning gives the `lr_scale` that keeps them so. Transformers' GPT-2 classes are
+    taken too.
 
     Args:
         module: In training mode its dropout is kept, and in `eval()` mode left out.
@@ -50,9 +52,16 @@ def from_torch(
         context: The tokens in an example, where no table of positions or flattened sequence tells.
     """
     _convert.instance(module, _require_torch().nn.Module, "module", "a torch.nn.Module")
-    from .conversion import convert  # noqa: PLC0415
+    from . import conversion, gpt2  # noqa: PLC0415
+    from .stand_in import Refusal  # noqa: PLC0415
 
-    return convert(module, loss, None if context is None else _convert.integer(context, "context", 1))
+    context = None if context is None else _convert.integer(context, "context", 1)
+    try:
+        if (model := gpt2.gpt2_in(module)) is not None:
+            return gpt2.convert(module, model, loss, context)
+        return conversion.convert(module, loss, context)
+    except Refusal as refusal:
+        raise ValueError(f"module can't become a network: {refusal}") from refusal.__cause__
 
 
 def _require_torch() -> ModuleType:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +14,7 @@ from .. import _convert, nn
 from .._convert import Array
 from .._layered import Network
 from .._network import MLP, AnyNetwork
+from .frozen import tell_of_frozen
 from .modules import build
 from .reader import Reader
 from .stand_in import Failure, Refusal, StandIn
@@ -49,36 +49,30 @@ class Reading:
 def convert(module: torch.nn.Module, loss: str, context: int | None) -> tuple[AnyNetwork, Array]:
     # Asking for a device slows every operation.
     on_cpu = contextlib.nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
-    try:
-        with on_cpu, torch.inference_mode(False), torch.enable_grad():
-            stand_in = StandIn(module)
-            reading = _read_with_right_input(stand_in, context)
-            if isinstance(reading.layers[-1], nn.Activation) and loss != "mse":
-                raise Refusal(f"it ends in an activation, {reading.last_place}; leave that out, as {loss} takes logits")
-            order = _order_of_weights(stand_in, reading)
-            net = _as_mlp(reading.layers, loss) or Network(reading.layers, loss=loss)
-            _check(stand_in, reading, net, order)
-            _tell_of_frozen(module, stand_in, net, order)
-    except Refusal as refusal:
-        raise ValueError(f"module can't become a network: {refusal}") from refusal.__cause__
+    with on_cpu, torch.inference_mode(False), torch.enable_grad():
+        stand_in = StandIn(module)
+        reading = _read_with_right_input(stand_in, context)
+        if isinstance(reading.layers[-1], nn.Activation) and loss != "mse":
+            raise Refusal(f"it ends in an activation, {reading.last_place}; leave that out, as {loss} takes logits")
+        order = _order_of_weights(stand_in, reading)
+        net = _as_mlp(reading.layers, loss) or Network(reading.layers, loss=loss)
+        _check(stand_in, reading, net, order)
+        tell_of_frozen(*_frozen_tensors(module, stand_in, net, order))
     parameters = [_convert.numbers(tensor.cpu(), name).ravel() for name, tensor in module.named_parameters()]
     return net, np.concatenate(parameters)[order.numpy()]
 
 
-def _tell_of_frozen(module: torch.nn.Module, stand_in: StandIn, net: AnyNetwork, order: Tensor) -> None:
-    """Frozen are the parameters that require no gradient, and those that got none in `_check`, as under `no_grad`."""
+def _frozen_tensors(
+    module: torch.nn.Module, stand_in: StandIn, net: AnyNetwork, order: Tensor
+) -> tuple[list[str], list[str]]:
+    """Wholly, and in part. A parameter is frozen if it requires no gradient, or got none in `_check`."""
     copies = list(stand_in.parameters.values())
     has_gradients = any(copy.grad is not None for copy in copies)
     pairs = zip(module.parameters(), copies, strict=True)
     is_frozen = torch.tensor([not own.requires_grad or (has_gradients and copy.grad is None) for own, copy in pairs])
     tensors = net.unflatten(is_frozen[_owners(stand_in)][order].float().numpy())
-    lr_scale = {name: 0 for name, flags in tensors.items() if flags.all()}
-    partly = [name for name, flags in tensors.items() if flags.any() and name not in lr_scale]
-    told = [f"to keep them so, give the optimizer lr_scale={lr_scale}"] if lr_scale else []
-    if partly:
-        told.append(f"{', '.join(map(repr, partly))} would be frozen only in part, which lr_scale can't do")
-    if told:
-        warnings.warn(f"module has frozen parameters, which train like any other here; {'; '.join(told)}", stacklevel=4)
+    whole = [name for name, flags in tensors.items() if flags.all()]
+    return whole, [name for name, flags in tensors.items() if flags.any() and name not in whole]
 
 
 def _read_with_right_input(stand_in: StandIn, context: int | None) -> Reading:

@@ -7,6 +7,7 @@ from .influence_plots import plot_influence, plot_probes
 from .merges import merge, score_merge
 from .noise import critical_batch_size, fisher, noise_scale
 from .ordering import best_order
+from .overlaps import overlap
 from .parallel import train_parallel
 from .plots import plot_frontier, plot_heat_map, plot_orders, plot_stages, plot_trajectories
 from .population import align, barrier, pairwise_distances, split_variance
@@ -24,6 +25,7 @@ __all__ = [
     "fisher",
     "merge",
     "noise_scale",
+    "overlap",
     "pairwise_distances",
     "plot_frontier",
     "plot_heat_map",

@@ -15,6 +15,7 @@ from .._queries import evaluate, predict
 from .geometry import cosine, distance, length, ratio
 from .merges import for_books, merge
 from .noise import fisher
+from .overlaps import overlap
 from .readings import Level, Reached, Reader
 from .scoring import scored_counts, scored_positions
 from .shelf import Shelf
@@ -89,8 +90,17 @@ class Experiment:
             "merge_distance": (("merge",), distance(merged, finals[0])),
             "book_cosine": (("book", "other"), cosine(alone[:, np.newaxis], alone)),
         }
+        if reader.net.loss == "cross_entropy":
+            of_arms["overlap"] = (), self._overlap(alone)
         of_stages = self._of_stages(others[:, :1], by_stage) if stages else {}
         return self._between_orders(finals) | of_arms | of_pairs | of_stages
+
+    def _overlap(self, alone: Array) -> Array:
+        net, data = self.reader.net, self.tails.data
+        scored = np.flatnonzero(scored_counts(net, data))
+        sample = data[scored[:: -(-len(scored) // _MOST_COMPARED)]]
+        place = {name: self.reader.settings[name] for name in ("backend", "threads")}
+        return overlap(net, self.start, alone.swapaxes(0, 1), sample, **place)
 
     def _of_stages(self, before: Array, by_stage: list[Array]) -> Measures:
         scores = np.stack([np.broadcast_to(before, by_stage[0].shape), *by_stage], axis=2)

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import fnmatch
 import itertools
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,23 +11,19 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _convert
 from .._convert import Array, Seeds
-from .._data import Dataset, matched
+from .._data import matched
 from .._network import AnyNetwork, dropout_seed_array
 from .._optimizer_base import SCALES, Optimizer
 from .._optimizers import SGD
 from .._queries import evaluate
-from .._state import State
 from .._train import train
 from ..orders import Orders, as_orders
-from . import merges
 from .arguments import one_number
-from .dropout import further_seeds
-from .noise import fisher
 from .reading_setup import require_shared, stopping_keywords
 from .readings import lacks_steps
-from .scoring import require_scored, scored_counts, scored_slots
+from .rounds import Rounds
+from .scoring import require_scored
 from .shelf import AnyBook, as_book
-from .stopping import Judge
 
 if TYPE_CHECKING:
     import xarray
@@ -46,7 +38,10 @@ def train_parallel(
     optimizer: Optimizer,
     carry_optimizer: bool,
     workers: int | Sequence[int],
-    merge_every: int | Sequence[int],
+    merge_every: int | Sequence[int] | None = None,
+    merge_at: Sequence[int] | None = None,
+    shared_steps: int = 0,
+    average_moments: bool = False,
     merge: str | Mapping[str, Any] = "mean",
     outer: SGD | None = None,
     shares: str = "interleaved",
@@ -72,8 +67,13 @@ def train_parallel(
             If not, the schedule restarts after each. Either way it counts a worker's own steps, and needs its `steps`.
         workers: How many. A sequence adds an axis to the result, which is then the frontier.
         merge_every: A worker's steps between merges. A sequence adds an axis too.
+        merge_at: Or the rising counts of a worker's steps at which they merge. One merge always ends the run.
+        shared_steps: One reader takes so many steps first, and the workers go on from it with the rest. With
+            `carry_optimizer` they take its moments too, and its steps count in their schedule.
+        average_moments: With `carry_optimizer`, each merge gives every worker the mean of their moments.
         merge: A method of `merge`, or a dict of its keywords. `"mean"` alone is FedAvg. `scale` may be one a worker.
-        outer: Takes minus the merged delta as its gradient. DiLoCo is `SGD(0.7, 0.9, nesterov=True)`.
+        outer: Takes minus the merged delta as its gradient. DiLoCo is `SGD(0.7, 0.9, nesterov=True)`. Its schedule
+            counts merges, and without `steps` spans them.
         shares: `"interleaved"` deals the steps out in turn; `"contiguous"` gives each worker one stretch.
         dropout_seeds: As in `train`, for the one reader. From its run's seed each worker gets masks of its own, and
             new ones whenever its optimizer starts afresh.
@@ -93,7 +93,7 @@ def train_parallel(
     if shares not in ("interleaved", "contiguous"):
         raise ValueError(f"shares is {shares!r}, but must be 'interleaved' or 'contiguous'")
     if outer is not None and not (isinstance(outer, SGD) and _is_plain(require_shared(outer))):
-        raise TypeError(f"outer must be an SGD without a schedule, clipping or scales, got {_convert.describe(outer)}")
+        raise TypeError(f"outer must be an SGD without clipping or scales, got {_convert.describe(outer)}")
     if lacks_steps(require_shared(optimizer)):
         raise ValueError(
             "without steps, the schedule could span the whole order, a worker's share or the steps between two merges; "
@@ -105,9 +105,16 @@ def train_parallel(
     data = as_book(data, "data")
     scored = data if held_out is None else matched(as_book(held_out, "held_out"), data, "held_out")
     require_scored(net, scored, "data" if held_out is None else "held_out")
+    if (merge_every is None) == (merge_at is None):
+        raise TypeError("train_parallel needs one of merge_every and merge_at")
+    ends = () if merge_at is None else _convert.integers(merge_at, "merge_at", 1)
+    if any(end >= later for end, later in itertools.pairwise(ends)):
+        raise ValueError(f"merge_at is {list(ends)}, but its steps must rise")
     given = {
         name: _convert.numbers(values, name, booleans=False)
-        for name, values in (("workers", workers), ("merge_every", merge_every))
+        for name, values in (
+            {"workers": workers} | ({} if merge_every is None else {"merge_every": merge_every})
+        ).items()
     }
     axes = {name: _convert.integers(values.ravel().tolist(), name, 1) for name, values in given.items()}
     place: dict[str, Any] = {"backend": backend, "threads": threads}
@@ -121,11 +128,12 @@ def train_parallel(
         else _convert.matrix(example_weights, "example_weights", "n"),
     }
     rule = {"method": merge} if isinstance(merge, str) else dict(merge)
-    scheme = _Scheme(
-        net, data, settings, _convert.flag(carry_optimizer, "carry_optimizer"), rule, outer, scored, stopping
-    )
+    carries = _convert.flag(carry_optimizer, "carry_optimizer")
+    averages = _convert.flag(average_moments, "average_moments")
+    rounds = Rounds(net, data, settings, carries, averages, rule, outer, scored, stopping)
 
     slots = as_orders(orders).to_array(batch_size)
+    shared = _convert.integer(shared_steps, "shared_steps", 0, slots.shape[1] // batch_size)
     # Without a comparison the reader takes no step, and only checks and broadcasts the starting weights.
     seeds = dropout_seed_array(dropout_seeds)
     alone: dict[str, Any] = settings | {"optimizer": reader_optimizer or optimizer, "dropout_seeds": seeds}
@@ -134,8 +142,12 @@ def train_parallel(
     start = np.broadcast_to(_convert.floats(_convert.matrix(init, "init", "P"), reader.dtype, "init"), reader.shape)
     steps = np.broadcast_to(slots, (len(start), slots.shape[1])).reshape(len(start), -1, batch_size)
     seeds = None if seeds is None else np.broadcast_to(seeds, len(start))
-    cases = itertools.product(*axes.values())
-    outcomes = [scheme.run(start, _deal(steps, count, shares), every, seeds, steps.shape[1]) for count, every in cases]
+    beginning = rounds.begin(start, steps[:, :shared], seeds)
+    outcomes = []
+    for count, *every in itertools.product(*axes.values()):
+        dealt = _deal(steps[:, shared:], count, shares)
+        merged_at = _merges(dealt.shape[2], every[0] if every else None, ends)
+        outcomes.append(rounds.run(beginning, dealt, merged_at, seeds, range(shared, steps.shape[1])))
     weights = np.array([final for final, _ in outcomes], reader.dtype)
     shape = (*map(len, axes.values()), len(start))
     loss = evaluate(net, weights.reshape(-1, net.n_params), scored, **place).loss.reshape(shape)
@@ -155,7 +167,12 @@ def train_parallel(
 
 
 def _is_plain(optimizer: Optimizer) -> bool:
-    return all(getattr(optimizer, name) is None for name in ("schedule", "clip_norm", *SCALES))
+    return all(getattr(optimizer, name) is None for name in ("clip_norm", *SCALES))
+
+
+def _merges(steps: int, every: int | None, at: Sequence[int]) -> list[int]:
+    """For workers that have so many steps each."""
+    return [*(end for end in (range(every, steps, every) if every else at) if end < steps), *([steps] if steps else [])]
 
 
 def _deal(steps: Array, workers: int, shares: str) -> Array:
@@ -169,98 +186,3 @@ def _deal(steps: Array, workers: int, shares: str) -> Array:
     for worker, hand in enumerate(hands):
         dealt[:, worker, : len(hand)] = steps[:, hand]
     return dealt
-
-
-@dataclass(frozen=True)
-class _Scheme:
-    net: AnyNetwork
-    data: Dataset
-    settings: dict[str, Any]
-    carries_optimizer: bool
-    rule: dict[str, Any]
-    outer: SGD | None
-    scored: Dataset
-    stopping: dict[str, Any]
-
-    def run(
-        self, weights: Array, steps: Array, merge_every: int, dropout_seeds: Array | None, total: int
-    ) -> tuple[Array, Array]:
-        """The final weights, and `stopped_at`. All workers together have `total` steps."""
-        runs, workers, count, _ = steps.shape
-        settings, judge = dict(self.settings), Judge(weights, **self.stopping)
-        if (factors := settings["example_weights"]) is not None and len(factors) > 1:
-            settings["example_weights"] = np.repeat(factors, workers, axis=0)
-        state: State | None = None
-        velocity = np.zeros_like(weights)
-        for first in range(0, count, merge_every):
-            slots, spread = steps[:, :, first : first + merge_every], np.repeat(weights, workers, axis=0)
-            slots = (
-                np.where(judge.goes_on[:, np.newaxis, np.newaxis, np.newaxis], slots, -1) if self.stopping else slots
-            )
-            init = replace(state, weights=spread) if state is not None and self.carries_optimizer else spread
-            restarts = 0 if self.carries_optimizer else first // merge_every
-            numbers = restarts * workers + np.arange(workers)
-            seeds = None if dropout_seeds is None else further_seeds(dropout_seeds[:, np.newaxis], numbers).ravel()
-            order = slots.reshape(runs * workers, -1)
-            result = train(self.net, self.data, order, init=init, dropout_seeds=seeds, progress=False, **settings)
-            state = result.state
-            with np.errstate(over="ignore", invalid="ignore"):
-                step = self._merge(result.deltas.reshape(runs, workers, -1), weights, scored_slots(slots, self._counts))
-                if (outer := self.outer) is not None:
-                    step = step - outer.weight_decay * np.where(self._is_frozen, 0, weights)
-                    velocity = outer.momentum * velocity + step
-                    step = outer.lr * (step + outer.momentum * velocity if outer.nesterov else velocity)
-                weights = weights + step
-            if judge.is_due(done := min((first + merge_every) * workers, total)):
-                place = {name: settings[name] for name in ("backend", "threads")}
-                judge.record(done, weights, evaluate(self.net, weights, self.scored, progress=False, **place).loss)
-                if not judge.goes_on.any():
-                    break
-        return np.where(judge.goes_on[:, np.newaxis], weights, judge.kept), judge.stopped_at
-
-    @cached_property
-    def _is_frozen(self) -> Array:
-        """By weight."""
-        scales, shapes = self.settings["optimizer"].lr_scale or {}, self.net.shapes
-        factors = [
-            [1, *(factor for key, factor in scales.items() if fnmatch.fnmatchcase(name, key))][-1] for name in shapes
-        ]
-        return np.repeat(np.equal(factors, 0), [math.prod(shape) for shape in shapes.values()])
-
-    @cached_property
-    def _counts(self) -> Array:
-        return scored_counts(self.net, self.data)
-
-    def _merge(self, deltas: Array, weights: Array, slots: Array) -> Array:
-        needs_data = self.rule.get("method") in ("fisher", "second_order")
-        if not needs_data and (slots >= 0).any(axis=(2, 3)).all():
-            return merges.merge(deltas, **merges.for_books(self.rule, deltas.shape[1]))
-        return np.stack([self._merge_one_run(*of_run) for of_run in zip(deltas, weights, slots, strict=True)])
-
-    def _merge_one_run(self, deltas: Array, weights: Array, slots: Array) -> Array:
-        """A worker that has read nothing scored has no say. Some rules look at what each of the others read."""
-        has_read = np.asarray((slots >= 0).any(axis=(1, 2)))
-        if not has_read.any():
-            return np.zeros_like(weights)
-        rule = merges.for_books(self.rule, len(deltas), has_read)
-        deltas, slots, threads = deltas[has_read], slots[has_read], self.settings["threads"]
-        needs: dict[str, Any] = {}
-        if rule.get("method") == "fisher":
-            shares = [
-                fisher(self.net, weights + delta, book, threads=threads)
-                for delta, book in zip(deltas, self._books(slots), strict=True)
-            ]
-            needs = {"fisher": np.vstack(shares)}
-        elif rule.get("method") == "second_order":
-            needs = {
-                "net": self.net,
-                "weights": weights,
-                "books": self._books(slots),
-                "lr": self.settings["optimizer"].lr,
-                "steps": (slots >= 0).any(axis=2).sum(axis=1),
-                "threads": threads,
-            }
-        return np.asarray(merges.merge(deltas[np.newaxis], **needs | rule)[0])
-
-    def _books(self, slots: Array) -> list[Dataset]:
-        return [Dataset(self.data.x[own[own >= 0]], self.data.y[own[own >= 0]]) for own in slots]

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
 # Without margins, enough seeds would call any difference an effect, however small.
 ORDER_MARGIN = 1.1
 LOSS_MARGIN = 0.02
+OVERLAP_LIMIT = 0.057  # nats: above it, adding cost more than LOSS_MARGIN on the map of docs/adding.md
 
-Answer = Literal["matters", "negligible", "worse", "better", "same", "undecided"]
+Answer = Literal["matters", "negligible", "worse", "better", "same", "low", "high", "undecided"]
 
 
 @dataclass(frozen=True)
@@ -29,18 +30,21 @@ class Measurements:
         book_loss: `(books, seeds)` held-out loss of `before`, `AB`, `BA`, `mixed`, `sum` and `mean`.
         distance: From AB's weights to those of BA (`order`) and of each control.
         delta_norm: The length of AB's delta.
+        overlap: Of the books' own deltas.
     """
 
     book_loss: dict[str, Array]
     distance: dict[str, Array]
     delta_norm: Array
+    overlap: Array
 
     @classmethod
     def of(cls, result: xarray.Dataset) -> Self:
         arms = [{"given": "AB", "reversed": "BA"}.get(arm, arm) for arm in result["arm"].values.tolist()]
         controls = zip(result["control"].values.tolist(), result["control_distance"].values, strict=True)
         distance = {"order": result["commutator"].values[1], **dict(controls)}
-        return cls(dict(zip(arms, result["loss"].values, strict=True)), distance, result["delta_norm"].values[0])
+        losses = dict(zip(arms, result["loss"].values, strict=True))
+        return cls(losses, distance, result["delta_norm"].values[0], result["overlap"].values)
 
     @property
     def loss(self) -> dict[str, Array]:
@@ -67,6 +71,7 @@ class Verdict:
         rests_on_recency: Whether that changed the answer of `order`.
         against_sequential: The loss of `sum`, `mean` and `mixed` minus the mean of AB's and BA's: `worse`, `better`,
             `same` or `undecided`.
+        overlap: Against `OVERLAP_LIMIT`: `low`, `high` or `undecided`.
     """
 
     learned: bool
@@ -74,6 +79,7 @@ class Verdict:
     recency: Finding
     rests_on_recency: bool
     against_sequential: dict[str, Finding]
+    overlap: Finding
 
 
 def judge(measured: Measurements) -> Verdict:
@@ -113,4 +119,5 @@ def judge(measured: Measurements) -> Verdict:
     elif answer == "negligible" and abs(forgetting.mean or 0) > LOSS_MARGIN:
         answer = "undecided"
     against_sequential = {arm: finding(gap, loss_ranges) for arm, gap in gaps.items()}
-    return Verdict(learned, Finding(answer, ratio), recency, answer != by_distance.answer, against_sequential)
+    overlap = finding(estimate(measured.overlap), {"low": (-np.inf, OVERLAP_LIMIT), "high": (OVERLAP_LIMIT, np.inf)})
+    return Verdict(learned, Finding(answer, ratio), recency, answer != by_distance.answer, against_sequential, overlap)

@@ -31,14 +31,14 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message} (see '{self.prog} --help')")
 
 
-def count_up_to(highest: int) -> Callable[[str], int]:
+def count_up_to(highest: int, lowest: int = 1) -> Callable[[str], int]:
     def count(text: str) -> int:
         try:
             number = int(text)
         except ValueError:
             number = 0
-        if not 1 <= number <= highest:
-            raise argparse.ArgumentTypeError(f"got '{text}', but needs a whole number from 1 to {highest}")
+        if not lowest <= number <= highest:
+            raise argparse.ArgumentTypeError(f"got '{text}', but needs a whole number from {lowest} to {highest}")
         return number
 
     return count

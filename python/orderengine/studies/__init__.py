@@ -1,4 +1,4 @@
-"""Eight claims about the order of training data, each put to the test. docs/studies.md is the guide."""
+"""Nine claims about the order of training data, each put to the test. docs/studies.md is the guide."""
 
 from . import kit
 from ._catalogue import NAMES, run

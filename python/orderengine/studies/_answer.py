@@ -27,13 +27,25 @@ def short_answer(outcomes: Mapping[str, Outcome]) -> list[str]:
         sentences += [_on_adding(books), books.finding]
     elif len(outcomes) == 1:
         (only,) = outcomes.values()
-        return [f"The claim {_TALLY[only.verdict][0]}.", only.finding]
+        return [f"The claim {_TALLY[only.verdict][0]}.", only.finding, *_against_dense(outcomes)]
+    if adding := outcomes.get("adding"):
+        sentences.append(f"When does adding work? {adding.finding}")
     counts = Counter(outcome.verdict for outcome in outcomes.values())
     if len(outcomes) > 1:
         *parts, last = (f"{count} {_TALLY[verdict][count > 1]}" for verdict, count in counts.most_common())
         listed = f"{', '.join(parts)} and {last}" if parts else last
         sentences.append(f"Of the {counted(len(outcomes), 'claim')} tested, {listed}.")
-    return sentences
+    return sentences + _against_dense(outcomes)
+
+
+def _against_dense(outcomes: Mapping[str, Outcome]) -> list[str]:
+    verdicts = {name: (one.verdict, one.on_dense.verdict) for name, one in outcomes.items() if one.on_dense}
+    differences = [
+        f"The claim '{name}' {_TALLY[ours][0]} on the transformer, but {_TALLY[dense][0]} on the dense network."
+        for name, (ours, dense) in verdicts.items()
+        if ours != dense
+    ]
+    return differences if differences or not verdicts else ["No verdict differs from that on a dense network."]
 
 
 def _on_adding(books: Outcome) -> str:

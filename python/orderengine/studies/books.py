@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -26,13 +25,39 @@ def study(
     *,
     seeds: int = 8,
     lr: float = 0.1,
-    books: Sequence[str | os.PathLike[str]] | None = None,
+    books: Sequence[kit.Text] | None = None,
     encoding: str | None = None,
     steps: int = 2800,
 ) -> kit.Outcome:
     """`books` is two text files; by default a generated ship's log and cookbook. `steps` is the most a book."""
     text = kit.text_books(books, steps=steps, encoding=encoding)
-    net, optimizer, earlier = text.net, oe.SGD(lr), kit.join(text.earlier)
+    model = f"A character model of {text.net.n_params:,} weights (8 characters of context, two tanh layers of 128)"
+    return _compare(text, oe.SGD(lr), seeds, model, EXPECTED, is_built_in=books is None)
+
+
+def on_transformer(
+    *,
+    seeds: int = 8,
+    lr: float = 0.003,
+    books: Sequence[kit.Text] | None = None,
+    encoding: str | None = None,
+    steps: int = 700,
+) -> kit.Outcome:
+    """As `study`, by AdamW."""
+    text = kit.text_books(books, steps=steps, encoding=encoding, net="transformer")
+    model = f"A character transformer of {text.net.n_params:,} weights"
+    return _compare(text, oe.AdamW(lr), seeds, model, {}, is_built_in=books is None)
+
+
+def _compare(
+    text: kit.TextBooks,
+    optimizer: oe.Optimizer,
+    seeds: int,
+    model: str,
+    expected: Mapping[str, float],
+    is_built_in: bool,
+) -> kit.Outcome:
+    net, earlier = text.net, kit.join(text.earlier)
     random = net.init(range(seeds))
     mixed = oe.orders.shuffled(len(earlier), seeds=range(seeds, 2 * seeds))
     trained = oe.train(net, earlier, mixed, init=random, optimizer=optimizer, batch_size=text.batch_size).weights
@@ -64,7 +89,7 @@ def study(
                 f"{since} extra loss of adding the deltas",
                 loss["sum"] - in_turn,
                 above=MARGIN,
-                expected=EXPECTED[key],
+                expected=expected.get(key),
             ),
             f"{key}_learned": kit.Measure(
                 f"{since} fall in loss from reading the books mixed",
@@ -101,12 +126,12 @@ def study(
         f"deltas changes the held-out loss by {figures['random_added']:+} nats from random weights, and by "
         f"{figures['trained_added']:+} from a model trained on both; more is worse. Averaging the deltas changes it by "
         f"{figures['random_averaged']:+} and {figures['trained_averaged']:+}.",
-        method=f"A character model of {net.n_params:,} weights (8 characters of context, two tanh layers of 128) reads "
-        f"{len(text.later[0]):,} characters of each book once, by SGD at rate {lr:g} in batches of {text.batch_size}. "
+        method=f"{model} reads {text.later[0].y.size:,} characters of each book once, by {type(optimizer).__name__} at "
+        f"rate {optimizer.lr:g} in batches of {text.batch_size}. "
         "It starts from random weights, or from one mixed pass over as much earlier text of both books. Extra loss is "
         "against the mean of the two orders, on the text that follows. Mixing is the control.",
         limits="Two books and one merge, with the rate not tuned for merging."
-        + (" The built-in books are generated, and far simpler than real prose." if books is None else ""),
+        + (" The built-in books are generated, and far simpler than real prose." if is_built_in else ""),
         expected_from="an earlier trial on the Iliad and The Wonderful Wizard of Oz",
         figures=figures,
         panels=panels,

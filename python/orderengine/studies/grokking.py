@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -11,26 +12,53 @@ from orderengine.studies import kit
 
 MODULUS = 31
 BATCH_SIZE = 48
-BRANCHES = {"before": 150, "after": 900, "later": 1650}  # equally far apart, so that the control waits as long
 SECOND_EPOCHS = 5
+A, B = np.divmod(np.arange(MODULUS**2), MODULUS)
 
 
 def study(*, seeds: int = 12, lr: float = 3e-3) -> kit.Outcome:
     """Both books are rows of the table of (a + b) mod 31: half of it, and a further fifth."""
-    a, b = np.divmod(np.arange(MODULUS**2), MODULUS)
-    table = oe.Dataset(np.hstack([np.eye(MODULUS)[a], np.eye(MODULUS)[b]]), (a + b) % MODULUS)
-    first, rest = kit.hold_out(table, 480)
-    second, test = kit.hold_out(rest, 192)
     net = oe.MLP([2 * MODULUS, 128, MODULUS], activation="square", loss="mse", bias=False)
+    x = np.hstack([np.eye(MODULUS)[A], np.eye(MODULUS)[B]])
+    model = f"A {'-'.join(map(str, net.widths))} network with squares for activations"
+    expected = {"memorised_at": 80, "grokked_at": 570}
+    return _compare(net, model, x, net.init(range(seeds)), lr, (150, 900, 30), expected)
+
+
+def on_transformer(*, seeds: int = 8, lr: float = 3e-3) -> kit.Outcome:
+    """The same books, as sentences of three tokens: a, b and an equals sign."""
+    net = oe.Transformer(MODULUS + 1, 3, dim=64, heads=4, layers=1, activation="relu", norm=None, outputs=MODULUS)
+    x = np.column_stack([A, B, np.full_like(A, MODULUS)])
+    model = f"A transformer of one layer without norms, with {net.n_params:,} weights,"
+    init = net.init(range(seeds))
+    for table in list(net.unflatten(init).values())[:2]:  # larger ones grok far later, and smaller ones never memorise
+        table[...] *= 0.4
+    return _compare(net, model, x, init, lr, (700, 12_000, 300), {})
+
+
+def _compare(
+    net: oe.MLP | oe.Network,
+    model: str,
+    x: np.ndarray,
+    init: np.ndarray,
+    lr: float,
+    timing: tuple[int, int, int],
+    expected: Mapping[str, float],
+) -> kit.Outcome:
+    """`timing` is a step before grokking, one after it, and the steps between records."""
+    seeds, (early, late, record_every) = len(init), timing
+    branch_at = {"before": early, "after": late, "later": 2 * late - early}  # so that the control waits as long
+    first, rest = kit.hold_out(oe.Dataset(x, (A + B) % MODULUS), 480)
+    second, test = kit.hold_out(rest, 192)
     optimizer = oe.AdamW(lr, betas=(0.9, 0.98), weight_decay=1)
     first_order = oe.orders.shuffled(
-        len(first), epochs=BRANCHES["later"] * BATCH_SIZE // len(first), seeds=range(seeds)
+        len(first), epochs=branch_at["later"] * BATCH_SIZE // len(first), seeds=range(seeds)
     )
     second_order = oe.orders.shuffled(len(second), epochs=SECOND_EPOCHS, seeds=range(seeds))
 
-    state: np.ndarray | oe.State = net.init(range(seeds))
+    state: np.ndarray | oe.State = init
     steps, seen, unseen, branches = [], [], [], []
-    for span in itertools.pairwise([0, *BRANCHES.values()]):
+    for span in itertools.pairwise([0, *branch_at.values()]):
         read = oe.train(
             net,
             first,
@@ -39,7 +67,7 @@ def study(*, seeds: int = 12, lr: float = 3e-3) -> kit.Outcome:
             optimizer=optimizer,
             batch_size=BATCH_SIZE,
             steps=span,
-            snapshot_every=10 if span[0] == 0 else 30,
+            snapshot_every=record_every // 3 if span[0] == 0 else record_every,
         )
         state = read.state
         steps += list(np.asarray(read.snapshot_steps))
@@ -55,7 +83,7 @@ def study(*, seeds: int = 12, lr: float = 3e-3) -> kit.Outcome:
     accuracy = np.array([oe.evaluate(net, branch.weights, test).accuracy for branch in branches])
     apart = np.linalg.norm(np.diff(deltas, axis=0), axis=-1)
     gain = np.diff(accuracy, axis=0)
-    before, after = steps.index(BRANCHES["before"]), steps.index(BRANCHES["after"])
+    before, after = steps.index(branch_at["before"]), steps.index(branch_at["after"])
 
     def step_of(curve: list[np.ndarray]) -> np.ndarray:
         passed = np.greater(curve, 0.95)
@@ -85,17 +113,21 @@ def study(*, seeds: int = 12, lr: float = 3e-3) -> kit.Outcome:
             "Held-out accuracy after book 2, read before grokking", accuracy[0], within=(0, 1)
         ),
         "accuracy_after": kit.Measure("The same, read after grokking", accuracy[1], within=(0, 1)),
-        "memorised_at": kit.Measure("First recorded step with 95% on book 1", step_of(seen), expected=80),
-        "grokked_at": kit.Measure("First recorded step with 95% held out", step_of(unseen), expected=570),
+        "memorised_at": kit.Measure(
+            "First recorded step with 95% on book 1", step_of(seen), expected=expected.get("memorised_at")
+        ),
+        "grokked_at": kit.Measure(
+            "First recorded step with 95% held out", step_of(unseen), expected=expected.get("grokked_at")
+        ),
     }
     return kit.Outcome(
         claim="If the model groks during book 1, a different model reads book 2.",
         finding=f"Book 2's deltas before and after grokking lie {figures['apart']} times as far apart as over an equal "
         f"wait later on; their cosine is {figures['cosine']}, against {figures['control_cosine']}. Book 2 leaves a "
         f"held-out accuracy of {figures['accuracy_before']} when read before, and {figures['accuracy_after']} after.",
-        method=f"A {'-'.join(map(str, net.widths))} network with squares for activations learns (a + b) mod {MODULUS} "
+        method=f"{model} learns (a + b) mod {MODULUS} "
         f"from half the pairs (book 1), by AdamW at rate {lr:g} with decay 1, in batches of {BATCH_SIZE}. At steps "
-        f"{', '.join(map(str, BRANCHES.values()))} a copy, optimizer included, reads another fifth of the pairs (book "
+        f"{', '.join(map(str, branch_at.values()))} a copy, optimizer included, reads another fifth of the pairs (book "
         f"2) {SECOND_EPOCHS} times, always in the same order. The control compares the last two copies, which are as "
         "far apart as the first two. The remaining pairs are held out.",
         limits="One task that is known to grok. The control matches the steps waited, not how far the weights moved.",
@@ -107,7 +139,7 @@ def study(*, seeds: int = 12, lr: float = 3e-3) -> kit.Outcome:
                 "accuracy",
                 steps,
                 {"book 1": seen, "held out": unseen},
-                marks=BRANCHES,
+                marks=branch_at,
                 within=(0, 1),
             ),
             kit.Rows(

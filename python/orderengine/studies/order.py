@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 import orderengine as oe
@@ -19,10 +22,43 @@ def study(*, seeds: int = 16, lr: float = 0.05, data: oe.Dataset | None = None) 
     source, data = ("the digits", kit.digits()) if data is None else ("your data", data)
     net = kit.classifier(data, [32, 32])
     train, test = kit.hold_out(data, len(data) * 3 // 4 // BATCH_SIZE * BATCH_SIZE)  # a short last batch is noisy
+    training = (
+        f"A {'-'.join(map(str, net.widths))} ReLU network reads three quarters of {source} {EPOCHS} times, by SGD at "
+        f"rate {lr:g} in batches of {BATCH_SIZE}."
+    )
+    return _compare(net, train, test, oe.SGD(lr), EPOCHS, seeds, training)
 
+
+def on_transformer(
+    *, seeds: int = 8, lr: float = 0.003, books: Sequence[kit.Text] | None = None, encoding: str | None = None
+) -> kit.Outcome:
+    """`books` is two text files; by default a generated ship's log and cookbook."""
+    text = kit.text_books(books, steps=100, encoding=encoding, net="transformer")
+    train, test = kit.join([*text.earlier, *text.later]), kit.join([tail[-200:] for tail in text.held_out])
+    training = (
+        f"A character transformer of {text.net.n_params:,} weights reads {train.y.size:,} characters of "
+        f"{' and '.join(text.names)} once, by AdamW at rate {lr:g} in batches of {BATCH_SIZE} pieces."
+    )
+    return replace(_compare(text.net, train, test, oe.AdamW(lr), 1, seeds, training), notes=text.notes)
+
+
+def _compare(
+    net: oe.MLP | oe.Network,
+    train: oe.Dataset,
+    test: oe.Dataset,
+    optimizer: oe.Optimizer,
+    epochs: int,
+    seeds: int,
+    training: str,
+) -> kit.Outcome:
     def trained(starts: np.ndarray, shuffles: np.ndarray) -> np.ndarray:
-        orders = oe.orders.shuffled(len(train), epochs=EPOCHS, seeds=shuffles.ravel())
-        return oe.train(net, train, orders, init=starts, optimizer=oe.SGD(lr), batch_size=BATCH_SIZE).weights
+        orders = oe.orders.shuffled(len(train), epochs=epochs, seeds=shuffles.ravel())
+        return oe.train(net, train, orders, init=starts, optimizer=optimizer, batch_size=BATCH_SIZE).weights
+
+    def logits(weights: np.ndarray) -> np.ndarray:
+        """`(runs, answers, classes)`. Of a sequence, only the scored positions count."""
+        outputs = oe.predict(net, weights, test)
+        return outputs[:, test.y >= 0] if outputs.ndim == 4 else outputs
 
     keys = np.arange(seeds * SIDE).reshape(seeds, SIDE)
     start = net.init(keys[:, 0])
@@ -32,12 +68,12 @@ def study(*, seeds: int = 16, lr: float = 0.05, data: oe.Dataset | None = None) 
 
     moved = np.linalg.norm(first - start, axis=-1)
     distance = np.linalg.norm(others - first, axis=-1) / np.where(moved == 0, 1, moved)
-    answers = [oe.predict(net, weights, test).argmax(axis=-1) for weights in (first, *others)]
+    answers = [logits(weights).argmax(axis=-1) for weights in (first, *others)]
     disagreement = np.where(np.isnan(distance), np.nan, np.not_equal(answers[1:], answers[0]).mean(axis=-1))
     lines = [oe.analysis.barrier(net, first, other, test) for other in others[1:]]
     shares = np.full((3, seeds), np.nan)
     for seed in np.flatnonzero(np.isfinite(grid).all(axis=(1, 2, 3))):
-        outputs = oe.predict(net, grid[seed].reshape(SIDE * SIDE, -1), test).reshape(SIDE, SIDE, len(test), -1)
+        outputs = np.stack([logits(row) for row in grid[seed]])
         shares[:, seed] = oe.analysis.split_variance(outputs - outputs.mean(axis=-1, keepdims=True))["share"]
 
     figures = {
@@ -64,9 +100,8 @@ def study(*, seeds: int = 16, lr: float = 0.05, data: oe.Dataset | None = None) 
         finding=f"Two orders end {figures['distance']} of a delta's length apart, and differ on a share of "
         f"{figures['disagreement']} of the held-out answers. The loss barrier between them is "
         f"{figures['order_barrier']} nats, against {figures['start_barrier']} between two starts.",
-        method=f"A {'-'.join(map(str, net.widths))} ReLU network reads three quarters of {source} {EPOCHS} times, by "
-        f"SGD at rate {lr:g} in batches of {BATCH_SIZE}. Each seed crosses {SIDE} starts with {SIDE} orders. The "
-        "control repeats a run with every starting weight moved by one unit in the last place.",
+        method=f"{training} Each seed crosses {SIDE} starts with {SIDE} orders. The control repeats a run with every "
+        "starting weight moved by one unit in the last place.",
         limits="Another model need not be a worse one. The barrier between starts is taken without matching units.",
         figures=figures,
         panels=[

@@ -17,6 +17,7 @@ from .. import pictures
 from ..arguments import UsageError, count_up_to, learning_rate, text_encoding
 from ..info import engine_info
 from . import dense, llm, plot, transformer
+from .protocol import OPTIMIZERS
 from .report import Report
 from .table import as_table
 
@@ -35,7 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--seeds", type=count_up_to(1000), metavar="N", help=f"repeats of the experiment {_default('seeds')}")
     add("--steps", type=count_up_to(1_000_000), metavar="N", help=f"at most so many steps a book {_default('steps')}")
-    add("--lr", type=learning_rate, metavar="RATE", help=f"the learning rate {_default('lr')}")
+    add("--optimizer", type=str.lower, choices=OPTIMIZERS, help=f"the update rule {_default('optimizer')}")
+    rates = "; ".join(f"{name} {_default(name)}" for name in OPTIMIZERS)
+    add("--lr", type=learning_rate, metavar="RATE", help=f"the learning rate: for {rates}")
     add("--threads", type=count_up_to(2**16), metavar="N", help="at most so many threads (default: every core)")
     add("--encoding", type=text_encoding, metavar="E", help="the encoding of all files (default: detected)")
     add("--plot", type=Path, metavar="FILE", help=f"draw the result in a {pictures.FORMAT_NAMES} file")
@@ -51,9 +54,9 @@ def run(arguments: argparse.Namespace) -> str:
     if arguments.plot is not None:
         pictures.check_destination(arguments.plot)
     kind = llm if arguments.model is not None else transformer if arguments.net == "transformer" else dense
-    for flag, default in kind.DEFAULTS.items():
-        if getattr(arguments, flag) is None:
-            setattr(arguments, flag, default)
+    for flag in ("seeds", "steps", "optimizer"):
+        setattr(arguments, flag, getattr(arguments, flag) or kind.DEFAULTS[flag])
+    arguments.lr = arguments.lr or kind.DEFAULTS[arguments.optimizer]
     books = _books(arguments, keep=kind.characters_needed(arguments.steps))
     for book in books:
         if book.encoding_guessed:

@@ -6,17 +6,22 @@ import argparse
 from collections.abc import Callable
 
 from ..._network import AnyNetwork
-from ..._optimizer_base import Optimizer
+from ..._optimizers import SGD, AdamW
 from ...analysis.commutation import commute
 from ...analysis.shelf import Books
 from ...analysis.verdict import Measurements
+
+OPTIMIZERS: dict[str, type[SGD | AdamW]] = {"sgd": SGD, "adamw": AdamW}
+
+
+def optimizer_of(arguments: argparse.Namespace) -> SGD | AdamW:
+    return OPTIMIZERS[arguments.optimizer](arguments.lr)
 
 
 def measure(
     net: AnyNetwork,
     books: Books,
     held_out: Books,
-    optimizer: Optimizer,
     batch_size: int,
     arguments: argparse.Namespace,
     progress: Callable[[float], object],
@@ -25,7 +30,7 @@ def measure(
         net,
         books,
         held_out=held_out,
-        optimizer=optimizer,
+        optimizer=optimizer_of(arguments),
         carry_optimizer=True,
         seeds=range(arguments.seeds),
         batch_size=batch_size,

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..._text import counted, printable
 from ...analysis.intervals import CONFIDENCE, Estimate, estimate
-from ...analysis.verdict import LOSS_MARGIN, ORDER_MARGIN, Finding, Measurements, judge
+from ...analysis.verdict import LOSS_MARGIN, ORDER_MARGIN, OVERLAP_LIMIT, Finding, Measurements, judge
 from ...inputs.books import Book
 from .setup import Setup
 
@@ -35,6 +35,7 @@ _LOSS_ANSWERS = {
     "same": "is as good as",
     "undecided": "cannot yet be ranked against",
 }
+_OVERLAP_ANSWERS = {"low": "is below", "high": "is above", "undecided": "cannot yet be ranked against"}
 
 
 class Report:
@@ -72,6 +73,8 @@ class Report:
         for arm, finding in verdict.against_sequential.items():
             gap = self._effect(finding, "+.3f", "nats")
             lines.append(f"{_SUBJECTS[arm]} {_LOSS_ANSWERS[finding.answer]} reading in turn: {gap}.")
+        side, size = _OVERLAP_ANSWERS[verdict.overlap.answer], self._effect(verdict.overlap, ".3f", "nats")
+        lines.append(f"The books' overlap {side} {OVERLAP_LIMIT}, where adding tends to start hurting: {size}.")
         if self.seeds == 1:
             lines.append("One seed gives no interval; a verdict needs --seeds 2 or more.")
         return lines
@@ -88,6 +91,7 @@ class Report:
         estimates = {"loss": self.loss, "distance": self.distance}
         samples = {"loss": self.measured.loss, "distance": self.measured.distance}
         findings = {"order": self.verdict.order, "recency": self.verdict.recency, **self.verdict.against_sequential}
+        findings["overlap"] = self.verdict.overlap
         training = {"optimizer": setup.optimizer, "n_params": setup.n_params}
         return {
             **{group: _field(values, "mean") for group, values in estimates.items()},
@@ -118,6 +122,7 @@ class Report:
                 "seeds": self.seeds,
                 "steps": setup.steps,
                 "batch_size": setup.batch_size,
+                "optimizer": setup.optimizer,
                 "lr": setup.lr,
                 "context": setup.context,
                 "widths": setup.widths,
@@ -126,6 +131,7 @@ class Report:
                 "confidence": CONFIDENCE,
                 "order_margin": ORDER_MARGIN,
                 "loss_margin": LOSS_MARGIN,
+                "overlap_limit": OVERLAP_LIMIT,
             },
             "engine": {key: engine[key] for key in ("version", "arithmetic_version", "isa")},
             **({"model": setup.model} if setup.model else {}),

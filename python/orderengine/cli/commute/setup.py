@@ -28,10 +28,10 @@ class Setup:
     rare_shares: tuple[float, ...]
     steps: int
     batch_size: int
+    optimizer: str
     lr: float
     context: int
     n_params: int
     widths: tuple[int, ...] | None = None
     model: dict[str, Any] | None = None
     transformer: dict[str, Any] | None = None
-    optimizer: str = "SGD"

@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Sequence
 
 import numpy as np
 
 import orderengine as oe
-from orderengine import _convert
-from orderengine.inputs.characters import TRANSFORMER_BATCH_SIZE, TRANSFORMER_STEP
 from orderengine.studies import kit
 
 from . import readings
 from .choice import MARGIN, Choice
-from .library import BACKGROUND_STEPS, FEWEST_STEPS, Library, library_of
 from .predictors import LABELS
 from .readings import COUNTS
 
 OPTIMIZERS = {"SGD": (oe.SGD, 0.4), "AdamW": (oe.AdamW, 0.003)}  # the first chooses the predictor; the second tests it
-STARTS = {"nothing": 0, "a little": 1, "much": BACKGROUND_STEPS}  # read before, in longest readings
+STARTS = {"nothing": 0, "a little": 1, "much": 16}  # read before, in longest readings
 REACHES = list(itertools.product((1 / 16, 1), (1 / 16, 1 / 4, 1)))  # shares of the rate, and of the longest reading
 MERGES = {"sum": "Sum", "mean": "Mean", "best": "Best scale"}
 RIVALS = {"in_turn": "in turn", "mixed": "mixed"}
@@ -30,13 +26,13 @@ def study(
     *,
     seeds: int = 4,
     lr: float = 1.0,
-    books: Sequence[str | os.PathLike[str]] | None = None,
-    background: str | os.PathLike[str] | None = None,
+    books: Sequence[kit.Text] | None = None,
+    background: kit.Text | None = None,
     encoding: str | None = None,
-    steps: int = 16,
+    longest: int = 16,
 ) -> kit.Outcome:
-    """`books` is two text files, and `background` a third. `steps` is the longest reading, and `lr` scales the rates."""
-    library = library_of(books, background, _convert.integer(steps, "steps", FEWEST_STEPS), encoding)
+    """`books` is two text files, and `background` a third. `longest` is in steps a book; `lr` scales the rates."""
+    library = kit.library(books, longest=longest, background=background, encoding=encoding)
     reaches = [(share, max(1, round(part * library.steps))) for share, part in REACHES]
     cells = [
         readings.read(library, start, kind(lr * rate * share), length)
@@ -84,7 +80,8 @@ def study(
         f"{LABELS[choice.name]} follows that cost best under SGD, with a limit of {choice.limit:.2g}. Under AdamW its "
         f"rank correlation is {figures['correlation']}, and the limit is right in a share of {figures['right']}.",
         method=f"A character transformer of {library.net.n_params:,} weights first reads a background for "
-        f"{', '.join(str(times * library.steps) for times in STARTS.values())} steps of {TRANSFORMER_STEP} characters, "
+        f"{', '.join(str(times * library.steps) for times in STARTS.values())} steps of "
+        f"{library.books[: library.batch_size].y.size} characters, "
         "at a rate that falls to zero. From there it reads 2, 4 or 8 books apart, in turn both ways, and mixed, at a "
         "constant rate and with a fresh optimizer. The full rates are "
         f"{' and '.join(f'{lr * rate:g} for {name}' for name, (_, rate) in OPTIMIZERS.items())}. {library.description} "
@@ -93,9 +90,7 @@ def study(
         limits="One small model, and books that are stretches of only two texts."
         + (" The built-in texts are generated, and far simpler than real prose." if books is None else ""),
         figures=figures,
-        panels=_panels(
-            found, choice, [f"{length} at {'full' if share == 1 else 'low'} rate" for share, length in reaches]
-        ),
+        panels=_panels(found, choice, reaches),
         tables=[_table(found, reaches, choice.name)],
         runs=seeds * (len(cells) * readings.RUNS + len(OPTIMIZERS) * (len(STARTS) - 1)),
         diverged=int(found["diverged"].sum()),
@@ -103,20 +98,22 @@ def study(
     )
 
 
-def _pretrained(library: Library, kind: type[oe.SGD | oe.AdamW], rate: float, times: int, seeds: int) -> np.ndarray:
+def _pretrained(library: kit.Library, kind: type[oe.SGD | oe.AdamW], rate: float, times: int, seeds: int) -> np.ndarray:
     """A released model has ended its schedule, and so has this."""
-    init, slots = library.net.init(range(seeds)), times * library.steps * TRANSFORMER_BATCH_SIZE
+    init, slots = library.net.init(range(seeds)), times * library.steps * library.batch_size
     if not slots:
         return init
     epochs = -(-slots // len(library.background))
     orders = oe.orders.shuffled(len(library.background), epochs=epochs, seeds=range(seeds)).to_array()[:, :slots]
     optimizer = kind(rate, schedule=oe.schedules.linear())
     return oe.train(
-        library.net, library.background, orders, init=init, optimizer=optimizer, batch_size=TRANSFORMER_BATCH_SIZE
+        library.net, library.background, orders, init=init, optimizer=optimizer, batch_size=library.batch_size
     ).weights
 
 
-def _panels(found: dict[str, np.ndarray], choice: Choice, reaches: Sequence[str]) -> list[kit.Points | kit.Rows]:
+def _panels(
+    found: dict[str, np.ndarray], choice: Choice, reaches: Sequence[tuple[float, int]]
+) -> list[kit.Points | kit.Rows]:
     cost, seeds = found["sum"] - found["in_turn"], found["sum"].shape[-1]
     by_start = np.moveaxis([found[choice.name], cost], 2, 0).reshape(len(STARTS), 2, -1, seeds)
     return [
@@ -144,7 +141,7 @@ def _panels(found: dict[str, np.ndarray], choice: Choice, reaches: Sequence[str]
                 f"Two books under {name}, having read much",
                 "extra loss against reading in turn (nats)",
                 "steps a book",
-                reaches,
+                [f"{steps} at {'full' if share == 1 else 'low'} rate" for share, steps in reaches],
                 {
                     label.lower(): (found[arm] - found["in_turn"])[side, -1, :, 0]
                     for arm, label in (MERGES | {"mixed": "mixed"}).items()

@@ -5,29 +5,29 @@ from __future__ import annotations
 import numpy as np
 
 import orderengine as oe
-from orderengine.inputs.characters import TRANSFORMER_BATCH_SIZE as BATCH_SIZE
+from orderengine.studies import kit
 
 from . import predictors
-from .library import BOOKS, Library
 
+BOOKS = 8
 COUNTS = (2, 4, 8)  # of books
 SCALES = 2.0 ** (-np.arange(9) / 2)  # of the sum; the means are among them
 RUNS = BOOKS + 3 * len(COUNTS)  # a seed
 
 
-def read(library: Library, start: np.ndarray, optimizer: oe.Optimizer, steps: int) -> dict[str, np.ndarray]:
+def read(library: kit.Library, start: np.ndarray, optimizer: oe.Optimizer, steps: int) -> dict[str, np.ndarray]:
     """`(counts, seeds)` of the held-out loss of each arm, of `best_scale`, and of each predictor.
 
     `start` has a row for each seed. `diverged` counts the runs that did.
     """
     net, seeds = library.net, len(start)
     shuffles = oe.orders.blocks([len(library.books) // BOOKS] * BOOKS, seeds=range(seeds)).to_array()
-    slots = shuffles.reshape(seeds, BOOKS, -1)[..., : steps * BATCH_SIZE]
+    slots = shuffles.reshape(seeds, BOOKS, -1)[..., : steps * library.batch_size]
 
     def trained(orders: np.ndarray) -> np.ndarray:
         """From `(seeds, runs, length)` to `(seeds, runs, P)`."""
         init, flat = np.repeat(start, orders.shape[1], axis=0), orders.reshape(-1, orders.shape[2])
-        result = oe.train(net, library.books, flat, init=init, optimizer=optimizer, batch_size=BATCH_SIZE)
+        result = oe.train(net, library.books, flat, init=init, optimizer=optimizer, batch_size=library.batch_size)
         return result.weights.reshape(seeds, -1, net.n_params)
 
     def loss(weights: np.ndarray, data: oe.Dataset = library.held_out) -> np.ndarray:

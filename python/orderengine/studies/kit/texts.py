@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from ... import _convert
 from ..._data import Dataset
@@ -15,6 +16,8 @@ from ...inputs.books import Book, read_book
 from ...inputs.sample_books import sample_books
 
 NETS = ("dense", "transformer")
+
+Text: TypeAlias = str | os.PathLike[str] | Book  # a file, or what has been read of one
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,7 @@ class TextBooks:
 
 
 def text_books(
-    paths: Sequence[str | os.PathLike[str]] | None = None,
+    paths: Sequence[Text] | None = None,
     *,
     steps: int,
     encoding: str | None = None,
@@ -70,7 +73,7 @@ def is_transformer(net: str) -> bool:
     return net == "transformer"
 
 
-def two_texts(paths: Sequence[str | os.PathLike[str]] | None, keep: int, encoding: str | None) -> list[Book]:
+def two_texts(paths: Sequence[Text] | None, keep: int, encoding: str | None) -> list[Book]:
     if paths is None:
         return list(sample_books())
     if not isinstance(paths, (list, tuple)) or len(paths) != 2:
@@ -78,7 +81,9 @@ def two_texts(paths: Sequence[str | os.PathLike[str]] | None, keep: int, encodin
     return [one_text(path, "each of books", keep, encoding) for path in paths]
 
 
-def one_text(path: str | os.PathLike[str], name: str, keep: int, encoding: str | None) -> Book:
+def one_text(path: Text, name: str, keep: int, encoding: str | None) -> Book:
+    if isinstance(path, Book):
+        return replace(path, ending=path.ending[-keep:])
     if not isinstance(path, (str, bytes, os.PathLike)):
         raise TypeError(f"{name} must be a text file's path, got {_convert.describe(path)}")
     return read_book(os.fspath(path), keep=keep, encoding=encoding)

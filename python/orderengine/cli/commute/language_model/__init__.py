@@ -1,6 +1,6 @@
 """The protocol of `orderengine commute` on a pretrained causal language model. Private to the command.
 
-Its modules import PyTorch and Transformers, so import them only when a model is asked for.
+`loading` and `torch_learner` import PyTorch and Transformers, so import them only when a model is asked for.
 """
 
 

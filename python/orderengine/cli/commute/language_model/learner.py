@@ -1,70 +1,81 @@
-"""One PyTorch model whose weights are one flat NumPy vector, as the analysis takes them."""
+"""What the protocol needs of whatever takes the steps, and the engine's way to meet it."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from .passages import BATCH_SIZE
+from ...._convert import Array
+from ...._data import Dataset
+from ...._network import AnyNetwork
+from ...._optimizers import SGD, AdamW
+from ...._queries import evaluate, predict
+from ...._state import State
+from ...._train import train
+from ....orders import Orders
+from .passages import BATCH_SIZE, Rows
 
 
-class Learner:
-    """Writing to `weights` changes the model. A tied matrix is in it once, and a diverged model is all NaN."""
+class Learner(Protocol):
+    """One model without dropout. Writing to `weights` changes it; a tied matrix is in them once.
 
-    def __init__(self, model: torch.nn.Module) -> None:
-        self._model = model.eval()  # no dropout: two runs may differ in their order alone
-        self._parameters = list(model.parameters())
-        flat = torch.nn.utils.parameters_to_vector(self._parameters).detach()
-        torch.nn.utils.vector_to_parameters(flat, self._parameters)  # makes them views of it
-        self.weights: NDArray[np.float32] = flat.numpy()
+    A diverged model is all NaN.
+    """
 
-    def step(self, batch: NDArray[np.int64], lr: float) -> None:
-        """One step of plain SGD."""
-        if self._diverged:
-            return
-        loss = self._loss(batch)
-        if not loss.isfinite():
+    name: str
+    weights: NDArray[np.float32]
+
+    def reset_optimizer(self) -> None: ...
+
+    def read(self, rows: Rows, order: Orders, progress: Callable[[float], object]) -> None:
+        """The optimizer carries on from the last reading."""
+
+    def loss(self, rows: Rows) -> float:
+        """Nats a token."""
+
+    def logits(self, rows: Rows) -> Array:
+        """`(tokens, vocabulary)`."""
+
+
+class EngineLearner:
+    name = "orderengine"
+
+    def __init__(self, net: AnyNetwork, weights: Array, optimizer: SGD | AdamW, threads: int | None) -> None:
+        self.weights = weights
+        self._net, self._optimizer, self._threads = net, optimizer, threads
+        self._state: State | None = None
+
+    def reset_optimizer(self) -> None:
+        self._state = None
+
+    def read(self, rows: Rows, order: Orders, progress: Callable[[float], object]) -> None:
+        if not np.isfinite(self.weights).all():
             self.weights.fill(np.nan)
             return
-        trainable = [parameter for parameter in self._parameters if parameter.requires_grad]
-        gradients = torch.autograd.grad(loss, trainable, allow_unused=True)
-        with torch.no_grad():
-            for parameter, gradient in zip(trainable, gradients, strict=True):
-                if gradient is not None:
-                    parameter.sub_(gradient, alpha=lr)
+        state = train(
+            self._net,
+            _examples(rows),
+            order,
+            init=self._state or self.weights,
+            optimizer=self._optimizer,
+            batch_size=BATCH_SIZE,
+            threads=self._threads,
+            progress=progress,
+        ).state
+        self.weights[:] = state.weights[0]
+        self._state = replace(state, weights=self.weights[np.newaxis])
 
-    def losses(self, books: NDArray[np.int64]) -> list[float]:
-        """Nats a token on each book's passages."""
-        if self._diverged:
-            return [math.nan] * len(books)
-        with torch.no_grad():
-            return [self._mean_loss(passages) for passages in books]
+    def loss(self, rows: Rows) -> float:
+        return float(evaluate(self._net, self.weights, _examples(rows), threads=self._threads, progress=False).loss[0])
 
-    @property
-    def _diverged(self) -> bool:
-        return math.isnan(self.weights[0])
-
-    def _mean_loss(self, passages: NDArray[np.int64]) -> float:
-        batches = np.split(passages, range(BATCH_SIZE, len(passages), BATCH_SIZE))
-        mean = sum(self._loss(batch).item() * len(batch) for batch in batches) / len(passages)
-        return mean if math.isfinite(mean) else math.nan
-
-    def _loss(self, batch: NDArray[np.int64]) -> torch.Tensor:
-        tokens = torch.from_numpy(batch)
-        logits = self._model(input_ids=tokens[:, :-1].contiguous(), use_cache=False).logits
-        return torch.nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
+    def logits(self, rows: Rows) -> Array:
+        outputs = predict(self._net, self.weights, rows[:, :-1], threads=self._threads, progress=False)
+        return outputs.reshape(-1, outputs.shape[-1])
 
 
-@contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+def _examples(rows: Rows) -> Dataset:
+    return Dataset(rows[:, :-1], rows[:, 1:])

@@ -6,7 +6,7 @@ import json
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,12 @@ import transformers
 from transformers.utils import cached_file  # type: ignore[attr-defined]
 from transformers.utils import logging as transformers_logging
 
+from ...._optimizers import SGD, AdamW
+from ...._torch import from_torch
 from . import ModelError
+from .learner import EngineLearner, Learner
 from .passages import LONGEST_CONTEXT
+from .torch_learner import TorchLearner
 
 _WEIGHTS = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
@@ -26,21 +30,29 @@ _LONGEST_CAUSE = 300
 
 @dataclass(frozen=True)
 class Pretrained:
-    """A model in float32.
+    """What goes with a model.
 
     Attributes:
         context: The tokens that it reads at once.
         revision: The hub's commit, or None for a folder.
     """
 
-    model: transformers.PreTrainedModel
     tokenizer: transformers.PreTrainedTokenizerBase
     context: int
     revision: str | None
 
 
-def load(name: str) -> Pretrained:
-    """`name` is a folder, or else a model on the Hugging Face hub."""
+def learner_of(
+    model: transformers.PreTrainedModel, context: int, optimizer: SGD | AdamW, threads: int | None
+) -> Learner:
+    if isinstance(model, transformers.GPT2LMHeadModel):
+        with suppress(ValueError):  # a variant that the engine lacks
+            return EngineLearner(*from_torch(model.eval(), context=context), optimizer, threads)
+    return TorchLearner(model, optimizer)
+
+
+def load(name: str) -> tuple[transformers.PreTrainedModel, Pretrained]:
+    """In float32. `name` is a folder, or else a model on the Hugging Face hub."""
     with _quiet():
         try:
             return _load(name)
@@ -50,7 +62,7 @@ def load(name: str) -> Pretrained:
             raise ModelError(f"cannot load the model '{name}': {_one_line(error)}") from error
 
 
-def _load(name: str) -> Pretrained:
+def _load(name: str) -> tuple[transformers.PreTrainedModel, Pretrained]:
     config_file = _config_file(name)
     _require_plain_config(name, json.loads(config_file.read_bytes()))
     config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -77,7 +89,7 @@ def _load(name: str) -> Pretrained:
     context = positions if 0 < positions < LONGEST_CONTEXT else LONGEST_CONTEXT
     if _reads_ahead(model, context, known):
         raise ModelError(f"'{name}' is not a causal language model: its predictions depend on later tokens")
-    return Pretrained(model, tokenizer, context, None if Path(name).is_dir() else config_file.parent.name)
+    return model, Pretrained(tokenizer, context, None if Path(name).is_dir() else config_file.parent.name)
 
 
 def _config_file(name: str) -> Path:

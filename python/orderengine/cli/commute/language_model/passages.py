@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -20,6 +20,8 @@ BATCH_SIZE = 4
 MOST_HELD_OUT = 1024
 
 _CHARACTERS_A_TOKEN = 16  # English has about 4
+
+Rows: TypeAlias = NDArray[np.int64]  # (passages, context + 1) tokens
 
 
 @dataclass(frozen=True)

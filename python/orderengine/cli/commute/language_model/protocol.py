@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,88 +11,105 @@ from ...._convert import Array
 from ....analysis.experiment import RESHUFFLE_KEY
 from ....analysis.geometry import distance
 from ....analysis.merges import merge
+from ....analysis.overlaps import OverlapTally, mean_of_rows
+from ....analysis.reading_setup import progress_by_book
 from ....analysis.verdict import Measurements
 from .learner import Learner
-from .passages import BATCH_SIZE, Passages
+from .passages import Passages
+
+_OVERLAP_PASSAGES = 8  # whose logits are held at once
 
 
-def measure(
-    learner: Learner, passages: Passages, *, lr: float, seeds: int, progress: Callable[[float], object]
-) -> Measurements:
+def measure(learner: Learner, passages: Passages, *, seeds: int, progress: Callable[[float], object]) -> Measurements:
     """Every seed starts from the learner's weights, and fixes one shuffle of each book."""
-    books, size, _ = passages.trained.shape
     # Six ways to read every book, but the first and the last book alone are the starts of AB and BA.
-    total = seeds * (6 * books - 2) * size // BATCH_SIZE
-    done = iter(range(1, total + 1))
-    runs = _Runs(learner, passages, lr, lambda: progress(next(done) / total))
-    before = {"before": learner.losses(passages.held_out)}
+    runs = Runs(learner, passages, progress_by_book(progress, seeds * (6 * len(passages.trained) - 2)))
+    before = {"before": runs.losses()}
+    losses, sizes = [], []
     with np.errstate(over="ignore", invalid="ignore"):
-        losses, distances = zip(*map(runs.of_seed, range(seeds)), strict=True)
-    arms = [before | one for one in losses]
+        for seed in range(seeds):
+            loss, size, given = runs.apart_and_in_turn(seed)
+            runs.restart()
+            runs.read_mixed(seed)
+            losses.append(before | loss | {"mixed": runs.losses()})
+            sizes.append(size | runs.controls(seed, given))
+    arms = "before", "AB", "BA", "mixed", "sum", "mean"
+    by_seed = {name: np.array([one[name] for one in sizes]) for name in sizes[0]}
     return Measurements(
-        book_loss={arm: np.transpose([one[arm] for one in arms]) for arm in arms[0]},
-        distance={name: np.array([one[name] for one in distances]) for name in ("order", "rounding", "reshuffle")},
-        delta_norm=np.array([one["start"] for one in distances]),
+        book_loss={arm: np.transpose([one[arm] for one in losses]) for arm in arms},
+        distance={name: by_seed[name] for name in ("order", "rounding", "reshuffle")},
+        delta_norm=by_seed["start"],
+        overlap=by_seed["overlap"],
     )
 
 
-class _Runs:
-    def __init__(self, learner: Learner, passages: Passages, lr: float, after_step: Callable[[], object]) -> None:
-        self._learner, self._lr, self._after_step = learner, lr, after_step
+class Runs:
+    """`next_progress` gives the listener for a reading of so many books."""
+
+    def __init__(
+        self, learner: Learner, passages: Passages, next_progress: Callable[[float], Callable[[float], object]]
+    ) -> None:
+        self._learner, self._next_progress = learner, next_progress
         self._sizes = [len(book) for book in passages.trained]
         self._rows = np.concatenate(passages.trained)
         self._held_out = passages.held_out
+        tails = np.concatenate(passages.held_out)
+        self._sample = tails[:: -(-len(tails) // _OVERLAP_PASSAGES)]
         self._start = learner.weights.copy()
 
-    def of_seed(self, seed: int) -> tuple[dict[str, list[float]], dict[str, float]]:
-        """Each arm's loss on each book, and the distances from AB."""
+    def apart_and_in_turn(self, seed: int) -> tuple[dict[str, list[float]], dict[str, float], Array]:
+        """Each book's loss under AB, BA and the merges; the overlap and two distances from AB; and AB's weights."""
         weights, start, books = self._learner.weights, self._start, range(len(self._sizes))
-        loss, gaps = {}, {}
         deltas = np.zeros((2, len(start)), start.dtype)  # the sum so far, and the newest
+        self.restart()
+        tally, loss = OverlapTally(self._learner.logits(self._sample)), {}
 
         def read_alone(book: int) -> None:
-            weights[:] = start
+            self.restart()
             self._read([book], seed)
+            tally.add(self._learner.logits(self._sample))
             np.subtract(weights, start, out=deltas[1])
             deltas[0] = merge(deltas, "sum")
 
         read_alone(books[0])
         self._read(books[1:], seed)
-        given, loss["AB"] = weights.copy(), self._losses()
-        gaps["start"] = distance(given, start)
+        given, loss["AB"] = weights.copy(), self.losses()
 
         for book in books[1:]:
             read_alone(book)
-        self._read(reversed(books[:-1]), seed)
-        gaps["order"], loss["BA"] = distance(weights, given), self._losses()
-
-        weights[:] = start
-        self._train(orders.shuffled(len(self._rows), seeds=seed))
-        loss["mixed"] = self._losses()
+        self._read(books[-2::-1], seed)
+        loss["BA"] = self.losses()
+        sizes = {"order": distance(weights, given), "start": distance(given, start)}
 
         for arm, scale in (("sum", 1), ("mean", 1 / len(books))):
             np.add(start, merge(deltas[:1], scale=scale), out=weights)
-            loss[arm] = self._losses()
+            loss[arm] = self.losses()
+        sizes["overlap"] = mean_of_rows(tally.by_position)
+        return loss, {name: float(size) for name, size in sizes.items()}, given
 
-        np.nextafter(start, np.float32(np.inf), out=weights)
+    def controls(self, seed: int, given: Array) -> dict[str, float]:
+        """Their distances from AB's weights."""
+        weights, books = self._learner.weights, range(len(self._sizes))
+        self.restart()
+        np.nextafter(weights, np.float32(np.inf), out=weights)
         self._read(books, seed)
-        gaps["rounding"] = distance(weights, given)
-
-        weights[:] = start
+        rounding = float(distance(weights, given))
+        self.restart()
         self._read(books, seed ^ int(RESHUFFLE_KEY))
-        gaps["reshuffle"] = distance(weights, given)
-        return loss, {name: float(gap) for name, gap in gaps.items()}
+        return {"rounding": rounding, "reshuffle": float(distance(weights, given))}
 
-    def _read(self, books: Iterable[int], seed: int) -> None:
-        self._train(orders.blocks(self._sizes, list(books), seeds=seed))
+    def restart(self) -> None:
+        self._learner.weights[:] = self._start
+        self._learner.reset_optimizer()
 
-    def _train(self, order: orders.Orders) -> None:
-        batches: Array = order.to_array(BATCH_SIZE).reshape(-1, BATCH_SIZE)
-        for batch in batches:
-            self._learner.step(self._rows[batch], self._lr)
-            self._after_step()
-        if not np.isfinite(self._learner.weights).all():
-            self._learner.weights.fill(np.nan)
+    def read_mixed(self, seed: int) -> None:
+        order = orders.shuffled(len(self._rows), seeds=seed)
+        self._learner.read(self._rows, order, self._next_progress(len(self._sizes)))
 
-    def _losses(self) -> list[float]:
-        return self._learner.losses(self._held_out)
+    def losses(self) -> list[float]:
+        """On each book."""
+        return [self._learner.loss(rows) for rows in self._held_out]
+
+    def _read(self, books: Sequence[int], seed: int) -> None:
+        order = orders.blocks(self._sizes, list(books), seeds=seed)
+        self._learner.read(self._rows, order, self._next_progress(len(books)))

@@ -1,26 +1,32 @@
-"""The text that the map is drawn on."""
+"""Eight books from two texts, and a background to read before them."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-import orderengine as oe
-from orderengine.inputs import characters
-from orderengine.inputs.books import BookError
-from orderengine.inputs.characters import TRANSFORMER_STEP
-from orderengine.studies import kit
-from orderengine.studies.kit import texts
+from ... import _convert
+from ..._data import Dataset
+from ..._layered import Transformer
+from ...inputs import characters
+from ...inputs.books import BookError
+from ...inputs.characters import TRANSFORMER_BATCH_SIZE, TRANSFORMER_STEP
+from . import texts
+from .inputs import join
+from .texts import Text
 
 BOOKS = 8
-BACKGROUND_STEPS = 16  # for each step of the longest reading
 FEWEST_STEPS = 4
 
 _A_TEXT = BOOKS // 2
+_BACKGROUND_STEPS = 16  # at most, for each step of a book
 _HELD_OUT_A_STEP = 32  # characters of each text, so that scoring keeps in proportion to training
+
+
+class TooShort(BookError):
+    """A text that would do for the other studies can't make four books."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,24 +39,26 @@ class Library:
         tuning, held_out: The two halves of each text's tail.
     """
 
-    net: oe.Transformer
+    net: Transformer
+    batch_size: int
     steps: int
-    books: oe.Dataset
-    background: oe.Dataset
-    tuning: oe.Dataset
-    held_out: oe.Dataset
+    books: Dataset
+    background: Dataset
+    tuning: Dataset
+    held_out: Dataset
     description: str
     notes: Sequence[str]
 
 
-def library_of(
-    paths: Sequence[str | os.PathLike[str]] | None,
-    background: str | os.PathLike[str] | None,
-    most_steps: int,
-    encoding: str | None,
+def library(
+    paths: Sequence[Text] | None = None, *, longest: int, background: Text | None = None, encoding: str | None = None
 ) -> Library:
-    """Without a `background`, it is what comes before the books in the two texts."""
-    keep = characters.characters_needed((_A_TEXT + BACKGROUND_STEPS) * most_steps, TRANSFORMER_STEP)
+    """Two text files, or else the built-in ones, as books of at most `longest` steps for a character transformer.
+
+    Without a third file as the `background`, it is what comes before the books in the two.
+    """
+    most_steps = _convert.integer(longest, "longest", FEWEST_STEPS)
+    keep = characters.characters_needed((_A_TEXT + _BACKGROUND_STEPS) * most_steps, TRANSFORMER_STEP)
     pair = texts.two_texts(paths, keep, encoding)
     third = [] if background is None else [texts.one_text(background, "background", keep, encoding)]
     shortest = min(pair, key=lambda text: len(text.ending))
@@ -58,7 +66,7 @@ def library_of(
     steps = min(most_steps, len(shortest.ending) // a_step)
     for text in (shortest, *third):
         if text.length < FEWEST_STEPS * a_step:
-            raise BookError(
+            raise TooShort(
                 f"'{text.name}' is too short for the study 'adding': "
                 f"it has {text.length} of the {FEWEST_STEPS * a_step} characters needed"
             )
@@ -70,13 +78,14 @@ def library_of(
     known = [characters.code_points(text.ending) for text in third] or [text[-least:] for text in earlier]
     alphabet = characters.choose_alphabet(np.concatenate([*known, *read]))
 
-    def examples(stretches: Sequence[np.ndarray]) -> oe.Dataset:
-        return kit.join([characters.pieces(characters.to_tokens(stretch, alphabet)) for stretch in stretches])
+    def examples(stretches: Sequence[np.ndarray]) -> Dataset:
+        return join([characters.pieces(characters.to_tokens(stretch, alphabet)) for stretch in stretches])
 
     books = examples([book for both in zip(*(np.split(text, _A_TEXT) for text in read), strict=True) for book in both])
     names = texts.names_of([*pair, *third])
     return Library(
         characters.character_transformer(len(alphabet) + 1),
+        TRANSFORMER_BATCH_SIZE,
         steps,
         books,
         *map(examples, (known, tuning, tails)),

@@ -1,0 +1,143 @@
+"""The rounds of `train_parallel`: workers read, their deltas are merged, and the outer optimizer takes a step."""
+
+from __future__ import annotations
+
+import fnmatch
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._convert import Array
+from .._data import Dataset
+from .._network import AnyNetwork
+from .._optimizers import SGD
+from .._queries import evaluate
+from .._state import State
+from .._train import train
+from ..schedules import Schedule
+from . import merges
+from .dropout import further_seeds
+from .noise import fisher
+from .scoring import scored_counts, scored_slots
+from .stopping import Judge
+
+
+@dataclass(frozen=True)
+class Rounds:
+    net: AnyNetwork
+    data: Dataset
+    settings: dict[str, Any]
+    carries_optimizer: bool
+    averages_moments: bool
+    rule: dict[str, Any]
+    outer: SGD | None
+    scored: Dataset
+    stopping: dict[str, Any]
+
+    def begin(self, weights: Array, steps: Array, dropout_seeds: Array | None) -> Array | State:
+        """Where one reader gets to in these `(runs, steps, batch)`."""
+        if not steps.size:
+            return weights
+        order = steps.reshape(len(steps), -1)
+        return train(self.net, self.data, order, init=weights, dropout_seeds=dropout_seeds, **self.settings).state
+
+    def run(
+        self, beginning: Array | State, steps: Array, merge_at: Sequence[int], dropout_seeds: Array | None, span: range
+    ) -> tuple[Array, Array]:
+        """The final weights, and `stopped_at`. `steps` is `(runs, workers, steps each, batch)`, from the order's `span`."""
+        runs, workers = steps.shape[:2]
+        weights = beginning.weights if isinstance(beginning, State) else beginning
+        state = beginning[np.repeat(np.arange(runs), workers)] if isinstance(beginning, State) else None
+        settings, judge = dict(self.settings), Judge(weights, **self.stopping)
+        if (factors := settings["example_weights"]) is not None and len(factors) > 1:
+            settings["example_weights"] = np.repeat(factors, workers, axis=0)
+        velocity, rates = np.zeros_like(weights), self._outer_rates(len(merge_at))
+        for number, (first, end) in enumerate(itertools.pairwise([0, *merge_at])):
+            slots, spread = steps[:, :, first:end], np.repeat(weights, workers, axis=0)
+            slots = (
+                np.where(judge.goes_on[:, np.newaxis, np.newaxis, np.newaxis], slots, -1) if self.stopping else slots
+            )
+            init = replace(state, weights=spread) if state is not None and self.carries_optimizer else spread
+            restarts = 0 if self.carries_optimizer else number + bool(span.start)
+            numbers = restarts * workers + np.arange(workers)
+            seeds = None if dropout_seeds is None else further_seeds(dropout_seeds[:, np.newaxis], numbers).ravel()
+            order = slots.reshape(runs * workers, -1)
+            result = train(self.net, self.data, order, init=init, dropout_seeds=seeds, progress=False, **settings)
+            state = result.state
+            if self.averages_moments:
+                mean = lambda m: np.repeat(m.reshape(runs, workers, -1).mean(axis=1), workers, axis=0)
+                state = replace(state, first_moment=mean(state.first_moment), second_moment=mean(state.second_moment))
+            with np.errstate(over="ignore", invalid="ignore"):
+                step = self._merge(result.deltas.reshape(runs, workers, -1), weights, scored_slots(slots, self._counts))
+                if (outer := self.outer) is not None:
+                    step = step - outer.weight_decay * np.where(self._is_frozen, 0, weights)
+                    velocity = outer.momentum * velocity + step
+                    step = rates[number] * (step + outer.momentum * velocity if outer.nesterov else velocity)
+                weights = weights + step
+            if judge.is_due(done := min(span.start + end * workers, span.stop)):
+                place = {name: settings[name] for name in ("backend", "threads")}
+                judge.record(done, weights, evaluate(self.net, weights, self.scored, progress=False, **place).loss)
+                if not judge.goes_on.any():
+                    break
+        return np.where(judge.goes_on[:, np.newaxis], weights, judge.kept), judge.stopped_at
+
+    def _outer_rates(self, merges: int) -> list[float]:
+        if self.outer is None or not merges:
+            return []
+        schedule = self.outer.schedule
+        factors = schedule.to_array(merges) if isinstance(schedule, Schedule) else schedule
+        if factors is not None and len(factors) < merges:
+            raise ValueError(f"outer has a schedule of {len(factors)} factors, but there are {merges} merges")
+        return [float(self.outer.lr * factor) for factor in (np.ones(merges) if factors is None else factors)]
+
+    @cached_property
+    def _is_frozen(self) -> Array:
+        """By weight."""
+        scales, shapes = self.settings["optimizer"].lr_scale or {}, self.net.shapes
+        factors = [
+            [1, *(factor for key, factor in scales.items() if fnmatch.fnmatchcase(name, key))][-1] for name in shapes
+        ]
+        return np.repeat(np.equal(factors, 0), [math.prod(shape) for shape in shapes.values()])
+
+    @cached_property
+    def _counts(self) -> Array:
+        return scored_counts(self.net, self.data)
+
+    def _merge(self, deltas: Array, weights: Array, slots: Array) -> Array:
+        needs_data = self.rule.get("method") in ("fisher", "second_order")
+        if not needs_data and (slots >= 0).any(axis=(2, 3)).all():
+            return merges.merge(deltas, **merges.for_books(self.rule, deltas.shape[1]))
+        return np.stack([self._merge_one_run(*of_run) for of_run in zip(deltas, weights, slots, strict=True)])
+
+    def _merge_one_run(self, deltas: Array, weights: Array, slots: Array) -> Array:
+        """A worker that has read nothing scored has no say. Some rules look at what each of the others read."""
+        has_read = np.asarray((slots >= 0).any(axis=(1, 2)))
+        if not has_read.any():
+            return np.zeros_like(weights)
+        rule = merges.for_books(self.rule, len(deltas), has_read)
+        deltas, slots, threads = deltas[has_read], slots[has_read], self.settings["threads"]
+        needs: dict[str, Any] = {}
+        if rule.get("method") == "fisher":
+            shares = [
+                fisher(self.net, weights + delta, book, threads=threads)
+                for delta, book in zip(deltas, self._books(slots), strict=True)
+            ]
+            needs = {"fisher": np.vstack(shares)}
+        elif rule.get("method") == "second_order":
+            needs = {
+                "net": self.net,
+                "weights": weights,
+                "books": self._books(slots),
+                "lr": self.settings["optimizer"].lr,
+                "steps": (slots >= 0).any(axis=2).sum(axis=1),
+                "threads": threads,
+            }
+        return np.asarray(merges.merge(deltas[np.newaxis], **needs | rule)[0])
+
+    def _books(self, slots: Array) -> list[Dataset]:
+        return [Dataset(self.data.x[own[own >= 0]], self.data.y[own[own >= 0]]) for own in slots]
