@@ -26,6 +26,7 @@ from . import output
 
 MODEL = "distilbert/distilgpt2"
 SEEDS = 3
+READINGS = (("adamw", 8), ("sgd", 8), ("adamw", 32), ("sgd", 32), ("adamw", 192))  # with the steps a book
 
 
 def character_map(books: Sequence[str], background: str, out: Path) -> dict[str, Any]:
@@ -73,15 +74,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("books", nargs=2, help="text files")
     parser.add_argument("background", help="a text file")
-    parser.add_argument("--steps", nargs="+", type=int, default=(8, 32, 192), help="a book, for distilgpt2")
     parser.add_argument("--out", type=Path, default=Path("build/benchmarks/answer"))
     options = parser.parse_args()
     table = character_map(options.books, options.background, options.out)
-    readings = {
-        (optimizer, steps): language_model(options.books, optimizer, steps, options.out)
-        for steps in options.steps
-        for optimizer in reversed(OPTIMIZERS)
-    }
+    readings = {reading: language_model(options.books, *reading, options.out) for reading in READINGS}
     output.print_table(
         ["Optimizer", "Steps a book", *next(iter(readings.values()))],
         [[name, str(steps), *map(shown, found.values())] for (name, steps), found in sorted(readings.items())],

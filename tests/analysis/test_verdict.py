@@ -28,7 +28,9 @@ def test_diverged_seeds_are_counted_and_left_out():
 def measurements(order=2.0, rounding=1e-5, overlap=0, **losses):
     losses = {"before": 4, "AB": 1.9, "BA": 2.1, "mixed": 2, "sum": 2, "mean": 2} | losses
     distance = {"order": order + JITTER, "rounding": np.full(3, rounding), "reshuffle": np.ones(3)}
-    return Measurements({arm: np.full((2, 3), loss) for arm, loss in losses.items()}, distance, np.ones(3), overlap + JITTER)
+    return Measurements(
+        {arm: np.full((2, 3), loss) for arm, loss in losses.items()}, distance, np.ones(3), overlap + JITTER
+    )
 
 
 @pytest.mark.parametrize(

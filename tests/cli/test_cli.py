@@ -103,6 +103,23 @@ def test_a_transformer(text_of, json_of):
     assert facts["n_params"] == net.n_params
 
 
+@pytest.mark.parametrize(("net", "optimizer", "lr"), [("dense", "AdamW", 0.003), ("transformer", "SGD", 0.4)])
+def test_the_other_optimizer_has_a_rate_of_its_own(json_of, net, optimizer, lr):
+    arguments = ["commute", "a.txt", "b.txt", "--net", net, "--seeds", "1", "--steps", "4"]
+    result = json_of(*arguments, "--optimizer", optimizer)
+    assert (result["settings"]["optimizer"], result["settings"]["lr"]) == (optimizer, lr)
+    assert result["loss"]["AB"] != json_of(*arguments, "--lr", str(lr))["loss"]["AB"]
+
+
+def test_the_overlap_warns_where_adding_hurts(json_of):
+    gentle, bold = (json_of("commute", "--seeds", "3", "--steps", steps)["verdict"] for steps in ("2", "200"))
+    assert [verdict[name]["answer"] for verdict in (gentle, bold) for name in ("overlap", "sum")] == [
+        *("low", "same"),
+        *("high", "worse"),
+    ]
+    assert "The books' overlap is above 0.057" in bold["text"]
+
+
 def test_the_dense_network_is_the_default_and_a_model_is_neither(text_of, capsys):
     assert text_of("commute", *QUICK, "--net", "dense") == text_of("commute", *QUICK)
     assert main(["commute", "--net", "transformer", "--model", "gpt2"]) == 2

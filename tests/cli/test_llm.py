@@ -1,5 +1,6 @@
 """`orderengine commute --model`, on tiny models that are built here. Nothing reaches the network."""
 
+import itertools
 import json
 import os
 import shutil
@@ -86,7 +87,7 @@ def refusal_of(capsys):
     return run
 
 
-def plain_pytorch(names, seed, steps, lr):
+def plain_pytorch(names, seed, steps, lr, kind):
     """The protocol as the manual words it: a new model for every run, and torch.optim."""
     tokenizer = tokenizers.Tokenizer.from_file("tiny/tokenizer.json")
     texts = [tokenizer.encode(Path(name).read_text("utf-8")).ids for name in names]
@@ -110,7 +111,7 @@ def plain_pytorch(names, seed, steps, lr):
 
     def train(order, weights=None):
         model = model_with(weights)
-        optimizer = torch.optim.SGD(model.parameters(), lr)
+        optimizer = kind(model.parameters(), lr)
         for batch in np.reshape(order, (-1, BATCH)):
             optimizer.zero_grad()
             loss_of(model, rows[batch]).backward()
@@ -137,19 +138,31 @@ def plain_pytorch(names, seed, steps, lr):
         "start": start,
     }
     losses = {arm: [loss_of(model_with(weights), tail).item() for tail in tails] for arm, weights in arms.items()}
-    return losses, {name: (weights.double() - arms["AB"]).norm().item() for name, weights in others.items()}
+    sample = torch.cat(tails)[:: -(-held * len(names) // 8), :-1]
+    first, *moved = (model_with(start + delta)(sample).logits for delta in (0, *deltas))
+    pairs = itertools.permutations(moved, 2)
+    overlap = sum(((one.softmax(2) - first.softmax(2)) * (other - first)).sum(2).mean() for one, other in pairs) / 2
+    return losses, {"overlap": overlap.item()} | {
+        name: (weights.double() - arms["AB"]).norm().item() for name, weights in others.items()
+    }
 
 
-@pytest.mark.parametrize("names", [BOOKS, [*BOOKS, "c.txt"]])
-def test_every_figure_equals_a_plain_pytorch_loop(json_of, names):
-    result = json_of(*names, *QUICK)
-    losses, distances = zip(*(plain_pytorch(names, seed, steps=3, lr=0.1) for seed in range(2)), strict=True)
+@pytest.mark.parametrize("trained_by", ["orderengine", "pytorch"])
+@pytest.mark.parametrize(("names", "kind", "lr"), [(BOOKS, "AdamW", 0.003), ([*BOOKS, "c.txt"], "SGD", 0.1)])
+def test_every_figure_equals_a_plain_pytorch_loop(json_of, names, kind, lr, trained_by):
+    if trained_by == "pytorch":
+        amend("config.json", scale_attn_weights=False)
+    result = json_of(*names, *QUICK, "--optimizer", kind, "--lr", str(lr))
+    assert (result["model"]["trained_by"], result["settings"]["optimizer"]) == (trained_by, kind)
+    plain = (plain_pytorch(names, seed, 3, lr, getattr(torch.optim, kind)) for seed in range(2))
+    losses, distances = zip(*plain, strict=True)
+    assert result["verdict"]["overlap"]["mean"] == pytest.approx(np.mean([d["overlap"] for d in distances]), rel=1e-3)
     assert list(result["loss"]) == list(losses[0])
     for arm in losses[0]:
         expected = np.array([one[arm] for one in losses])
         assert result["per_seed"]["loss"][arm] == pytest.approx(expected.mean(axis=1), abs=5e-6)
         assert [book[arm] for book in result["book_loss"].values()] == pytest.approx(expected.mean(axis=0), abs=5e-6)
-    for name, tolerance in (("order", 1e-4), ("reshuffle", 1e-4), ("rounding", 0.2)):
+    for name, tolerance in (("order", 1e-4), ("reshuffle", 1e-4), *([("rounding", 0.2)] if kind == "SGD" else [])):
         assert result["per_seed"]["distance"][name] == pytest.approx([one[name] for one in distances], rel=tolerance)
     assert result["delta_norm"] == pytest.approx(np.mean([one["start"] for one in distances]), rel=1e-5)
 
@@ -163,8 +176,8 @@ def test_the_order_effect_vanishes_when_the_books_are_the_same(json_of):
     assert same["mean"] == pytest.approx(1, abs=0.25)
 
 
-def test_a_seed_does_not_depend_on_the_others(json_of):
-    alone, crowd = json_of(*BOOKS, *QUICK, "--seeds", "1"), json_of(*BOOKS, *QUICK)
+def test_a_seed_depends_on_neither_the_others_nor_the_threads(json_of):
+    alone, crowd = json_of(*BOOKS, *QUICK, "--seeds", "1"), json_of(*BOOKS, *QUICK, "--threads", "2")
     for group in ("loss", "distance"):
         assert alone[group] == {name: values[0] for name, values in crowd["per_seed"][group].items()}
 
@@ -179,6 +192,7 @@ def test_the_json_has_the_keys_of_the_dense_command_and_the_model(json_of):
     assert result.pop("model") == {
         "name": "tiny",
         "type": "gpt2",
+        "trained_by": "orderengine",
         "revision": None,
         "n_params": transformers.GPT2LMHeadModel.from_pretrained("tiny").num_parameters(),
         "trained_tokens": 3 * BATCH * CONTEXT,
@@ -192,6 +206,7 @@ def test_the_json_has_the_keys_of_the_dense_command_and_the_model(json_of):
 def test_defaults_and_the_built_in_books(json_of):
     settings = json_of("--seeds", "1")["settings"]
     assert (settings["steps"], settings["lr"], settings["context"]) == (8, 0.001, CONTEXT)
+    assert json_of(*BOOKS, "--seeds", "1", "--steps", "1", "--optimizer", "adamw")["settings"]["lr"] == 5e-5
 
 
 def test_the_table_and_the_plot_speak_of_tokens(text_of):
@@ -211,7 +226,9 @@ def test_a_short_book_gives_fewer_steps_and_a_special_token_stays_text(json_of):
     assert result["books"]["B"]["rare_share"] == 0
 
 
-def test_divergence_is_counted(text_of, json_of):
+@pytest.mark.parametrize("in_the_engine", [True, False])
+def test_divergence_is_counted(text_of, json_of, in_the_engine):
+    amend("config.json", scale_attn_weights=in_the_engine)
     result = json_of(*BOOKS, *QUICK, "--lr", "1e38")
     assert result["diverged"] == {
         "loss": {"before": 0, "AB": 2, "BA": 2, "mixed": 2, "sum": 2, "mean": 2},

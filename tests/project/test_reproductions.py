@@ -186,3 +186,41 @@ def test_as_a_script_from_another_folder(script, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "'absent'" in done.stderr
+
+
+@pytest.fixture
+def play(tmp_path):
+    path = tmp_path / "play.txt"
+    path.write_text("to be, or not to be\n" * 100)
+    return path
+
+
+def test_nanogpt_takes_the_steps_of_its_recipe_in_pytorch(example, play):
+    weights = example("nanogpt_pytorch").main([str(play), "--steps", "4"])
+    start = example("nanogpt").read_text(play)[0].init(0, "gpt2")
+    gap, delta = (np.linalg.norm(weights["orderengine"] - other) for other in (weights["PyTorch"], start))
+    assert gap < 1e-3 * delta
+
+
+def test_nanogpt_has_its_sources_rates(example):
+    rates = 1e-3 * example("nanogpt").rate_factors(2000)
+    assert rates[[0, 99, 100, 1050]] == pytest.approx([1e-3 / 101, 1e-3 * 100 / 101, 1e-3, 5.5e-4])
+
+
+def test_nanogpt_varies_the_order_and_the_init(example, play, capsys):
+    losses = example("nanogpt").main([str(play), "--runs", "2", "--steps", "6"])
+    assert len({*losses["orders"], *losses["inits"]}) == 4
+    assert max(*losses["orders"], *losses["inits"]) < math.log(9)
+    capsys.readouterr()
+    play.write_text("too short")
+    assert "has 9 characters" in refusal(example("nanogpt"), capsys, play)
+
+
+def test_the_grokking_transformer_memorises_first(example, capsys):
+    grokking = example("grokking")
+    found = grokking.main(["--modulus", "11", "--share", "0.5", "--steps", "200"])
+    assert (found["memorised"] <= 200).all()
+    assert "2 of 2 runs have not grokked" in capsys.readouterr().out
+    assert "--share" in refusal(grokking, capsys, "--share", 1)
+    net, seen, unseen = grokking.task(113, 0.3)
+    assert (net.n_params, len(seen), len(unseen)) == (226_816, 3830, 8939)

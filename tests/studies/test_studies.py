@@ -3,6 +3,7 @@
 import ast
 import functools
 import json
+import re
 import runpy
 from pathlib import Path
 
@@ -24,8 +25,10 @@ QUICK = {
     "batch-size": {"seeds": 6, "batch_sizes": (1, 4, 128, 512)},
     "forgetting": {"seeds": 30},
     "regularity": {},
+    "adding": {"seeds": 2, "longest": 4},
 }
-FILES = {name: Path(studies.__file__).with_name(f"{name.replace('-', '_')}.py") for name in studies.NAMES}
+FOLDER = Path(studies.__file__).parent
+FILES = [*FOLDER.glob("[a-z]*.py"), *FOLDER.glob("adding/*.py")]
 
 
 def run(name, **options):
@@ -88,6 +91,9 @@ def test_the_usual_verdicts(name):
     outcome = usual(name, steps=150) if name == "books" else usual(name)
     if name == "books":  # the trained start needs more steps than a test can spend
         assert answers(outcome)["random_added"] == "yes"
+    elif name == "adding":  # and so do its longest readings
+        assert answers(outcome)["near"] == "yes"
+        assert outcome.figures["correlation"].mean > 0.8
     else:
         assert outcome.verdict == ("holds in part" if name in ("curriculum", "regularity") else "holds")
     assert any(measure.control for measure in outcome.figures.values())
@@ -192,23 +198,23 @@ def test_runs_that_stand_still_or_diverge_prove_nothing(name, lr):
     assert len(outcome.plot().subfigs) == len(outcome.panels)
 
 
-@pytest.mark.parametrize("name", studies.NAMES)
-def test_a_study_uses_only_the_public_interface(name):
-    tree = ast.parse(FILES[name].read_text(encoding="utf-8"))
-    for node in ast.walk(tree):
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
+def test_a_study_uses_only_the_public_interface(file):
+    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom):
-            assert node.module in ("__future__", "collections.abc", "orderengine.studies")
+            assert node.level <= (file.parent != FOLDER)
+            assert node.module == "orderengine.studies" or "orderengine" not in (node.module or "")
         if isinstance(node, ast.Attribute):
             module = {"oe": oe, "oe.orders": oe.orders, "oe.analysis": oe.analysis, "kit": kit}.get(
                 ast.unparse(node.value)
             )
-            assert not node.attr.startswith("_")
+            assert not re.match("_[^_]", node.attr) or ast.unparse(node.value) == "self"
             assert module is None or node.attr in ["analysis", *module.__all__]
 
 
 def test_a_copy_of_a_study_runs_elsewhere(tmp_path):
     copy = tmp_path / "mine.py"
-    copy.write_bytes(FILES["forgetting"].read_bytes())
+    copy.write_bytes((FOLDER / "forgetting.py").read_bytes())
     assert runpy.run_path(str(copy))["study"](seeds=30).finding == usual("forgetting").finding
 
 
@@ -234,6 +240,11 @@ def test_other_options_are_repeated_by_a_python_call():
         ("books", {"books": "ab"}, "two text files"),
         ("batch-size", {"batch_sizes": (4, 2)}, "rising"),
         ("curriculum", {"signs": 31}, "from 1 to 30"),
+        ("curriculum", {"net": "transformer"}, "'curriculum' has no transformer"),
+        ("all", {"net": "gpt"}, "must be 'dense' or 'transformer'"),
+        ("order", {"net": "transformer", "data": blobs(100)}, "no option 'data'"),
+        ("adding", {"longest": 3}, "longest is 3"),
+        ("adding", {"background": ["a"]}, "background must be a text file's path"),
     ],
 )
 def test_bad_input_is_named(name, options, message):
