@@ -129,7 +129,7 @@ SHARING = {"workers": 2, "merge_every": 2}
         (parallel, SHARING | {"optimizer": COSINE}, "give it its steps"),
         (parallel, SHARING | {"patience": 2, "record_every": 1}, "needs held_out"),
         (parallel, SHARING | {"record_every": 1}, "needs patience or stop_at_loss"),
-        (parallel, SHARING | {"outer": oe.SGD(clip_norm=1)}, "without a schedule, clipping or scales"),
+        (parallel, SHARING | {"outer": oe.SGD(clip_norm=1)}, "without clipping or scales"),
     ],
 )
 def test_what_could_mean_two_things_is_refused(function, keywords, cause):

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import html
 import io
 import json
 import os
@@ -9,6 +10,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
@@ -294,3 +296,43 @@ def test_a_name_cannot_lead_out_of_the_folder():
 def test_a_study_needs_no_picture():
     studies.write_report({"mine": outcome()}, "out")
     assert sorted(path.name for path in Path("out").glob("[!.]*")) == ["mine.json", "report.html"]
+
+
+def test_the_report_says_where_a_transformer_differs():
+    holds, fails = (outcome({"": kit.Measure("", [2, 2.1, 2.2], above=limit)}) for limit in (1, 3))
+    twins = {"same": replace(holds, on_dense=holds), "other": replace(fails, on_dense=holds)}
+    page = html.unescape(studies.write_report(twins, "both").read_text("utf-8"))
+    assert "The claim 'other' doesn't hold on the transformer, but holds on the dense network." in page
+    assert "The claim 'same'" not in page
+    assert "No verdict differs" in studies.write_report({"same": twins["same"]}, "one").read_text("utf-8")
+
+
+def test_books_too_short_for_the_map_leave_it_the_built_in_ones(everything):
+    result = everything[1]["adding"]
+    assert re.search("' is too short .* so it read the built-in books", *result["notes"])
+    assert result["command"] == "orderengine study adding --seeds 2"
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("curriculum --net transformer", "'curriculum' has no transformer"),
+        ("books --longest 8", "only the study 'adding'"),
+        ("--net transformer --background a.txt", "only the study 'adding'"),
+        ("adding --longest 3", "from 4 to"),
+        ("adding --background nothing.txt", "cannot read 'nothing.txt'"),
+    ],
+)
+def test_flags_that_do_not_apply(refusal, words, cause):
+    assert cause in refusal("study", *words.split())
+
+
+def test_a_table_and_points_check_their_shapes_and_stay_text():
+    with pytest.raises(ValueError, match=r"'a' in 'T' has shape \(3, 2\), but must be \(2, seeds\)"):
+        kit.Table("T", {"key": ["x", "y"]}, {"a": np.ones((3, 2))})
+    with pytest.raises(ValueError, match="2 for coordinates"):
+        kit.Points("P", "x", "y", {"a": np.ones((3, 4, 2))})
+    table = kit.Table("<T>", {"<k>": ["<x>"]}, {"<a>": [[1, np.nan, 3]]})
+    page = studies.write_report({"mine": outcome(tables=[table])}, "mine").read_text("utf-8")
+    assert all(f"&lt;{word}&gt;" in page for word in "Tkxa")
+    assert "1 of 3 seeds lost" in page

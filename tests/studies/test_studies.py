@@ -99,6 +99,36 @@ def test_the_usual_verdicts(name):
     assert any(measure.control for measure in outcome.figures.values())
 
 
+ON_TRANSFORMER = {
+    "order": {"seeds": 2},
+    "books": {"seeds": 2, "steps": 20},
+    "grokking": {"seeds": 1},
+    "batch-size": {"seeds": 2, "batch_sizes": (4, 16)},
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "figure", "least", "most"),
+    [
+        ("order", "distance", 0.5, 1.5),
+        ("books", "random_added", 0.02, 2),
+        pytest.param("grokking", "gain", 0.5, 1, marks=pytest.mark.slow),
+        pytest.param("batch-size", "first_return", 0.5, 1.2, marks=pytest.mark.slow),
+    ],
+)
+def test_a_study_on_a_transformer_has_its_dense_twin(name, figure, least, most, tmp_path):
+    options, books = ON_TRANSFORMER[name], [tmp_path / "a.txt", tmp_path / "b.txt"]
+    for path, book in zip(books, sample_books(), strict=True):
+        path.write_text(book.ending[:6000])
+    options = options | ({"books": books} if name in ("order", "books") else {})
+    outcome = studies.run(name, net="transformer", **options)[name]
+    assert least < outcome.figures[figure].mean < most
+    assert outcome.figures.keys() == outcome.on_dense.figures.keys()
+    assert ["transformer" in one.method for one in (outcome, outcome.on_dense)] == [True, False]
+    assert [bool(re.search("net.'?transformer", one.command)) for one in (outcome, outcome.on_dense)] == [True, False]
+    assert outcome.as_json()["on_dense"]["seeds"] == options["seeds"]
+
+
 def test_without_learning_order_changes_nothing():
     outcome = run("order", lr=0.0, data=blobs(100))
     assert outcome.verdict == "doesn't hold"

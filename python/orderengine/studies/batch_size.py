@@ -61,7 +61,7 @@ def on_transformer(
     lr: float = 1.0,
     books: Sequence[kit.Text] | None = None,
     encoding: str | None = None,
-    batch_sizes: Sequence[int] = (1, 4, 16, 64, 256),
+    batch_sizes: Sequence[int] = (1, 4, 16, 64, 256, 1024),
 ) -> kit.Outcome:
     """`books` is two text files; by default the built-in ones. A batch counts pieces of 16 characters."""
     sizes, text = _checked(batch_sizes), kit.text_books(books, steps=700, encoding=encoding, net="transformer")
@@ -74,7 +74,7 @@ def on_transformer(
         TEXT_TARGET * -(shares * np.log(shares)).sum(),
         oe.AdamW,
         lr * TEXT_RATES,
-        lambda size: np.geomspace(4, 150 + 3000 // size, 60),
+        lambda size: np.geomspace(4, 100 + 4000 // size, 60),
         f"A character transformer of {text.net.n_params:,} weights trains on {' and '.join(text.names)}",
         stops_at_target=True,
     )

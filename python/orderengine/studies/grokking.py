@@ -25,15 +25,15 @@ def study(*, seeds: int = 12, lr: float = 3e-3) -> kit.Outcome:
     return _compare(net, model, x, net.init(range(seeds)), lr, (150, 900, 30), expected)
 
 
-def on_transformer(*, seeds: int = 8, lr: float = 3e-3) -> kit.Outcome:
+def on_transformer(*, seeds: int = 8, lr: float = 4e-3) -> kit.Outcome:
     """The same books, as sentences of three tokens: a, b and an equals sign."""
     net = oe.Transformer(MODULUS + 1, 3, dim=64, heads=4, layers=1, activation="relu", norm=None, outputs=MODULUS)
     x = np.column_stack([A, B, np.full_like(A, MODULUS)])
     model = f"A transformer of one layer without norms, with {net.n_params:,} weights,"
     init = net.init(range(seeds))
     for table in list(net.unflatten(init).values())[:2]:  # larger ones grok far later, and smaller ones never memorise
-        table[...] *= 0.4
-    return _compare(net, model, x, init, lr, (700, 12_000, 300), {})
+        table[...] *= 0.55
+    return _compare(net, model, x, init, lr, (500, 6000, 300), {})
 
 
 def _compare(

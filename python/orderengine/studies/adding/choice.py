@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import rankdata
 
 MARGIN = 0.02  # nats: a higher cost is harm
 
@@ -43,6 +42,8 @@ class Choice:
 
 def rank_correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Spearman's, along axis 1. With no spread on a side it is 0."""
+    from scipy.stats import rankdata  # noqa: PLC0415
+
     a, b = (rankdata(side, axis=1) - (side.shape[1] + 1) / 2 for side in (first, second))
     spread = np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
     return np.asarray((a * b).sum(axis=1) / np.where(spread == 0, 1, spread))

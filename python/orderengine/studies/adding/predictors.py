@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import softmax
 
 import orderengine as oe
 
@@ -37,10 +36,13 @@ class Foresight:
     def __init__(
         self, net: oe.Network, start: np.ndarray, deltas: np.ndarray, data: oe.Dataset, samples: Sequence[oe.Dataset]
     ) -> None:
+        from scipy.special import softmax  # noqa: PLC0415
+
         self._net, self._start, self._samples = net, start, samples
+        self._distinct = {id(sample): sample for sample in samples}
         self._products = np.einsum("sip,sjp->sij", deltas, deltas, dtype=np.float64)
         self._lengths = np.sqrt(np.einsum("sii->si", self._products))
-        gradients = {id(sample): oe.gradient(net, start, sample) for sample in samples}
+        gradients = {key: oe.gradient(net, start, sample) for key, sample in self._distinct.items()}
         directions = np.stack([gradients[id(sample)] for sample in samples], axis=1)
         self._times = self._lengths / np.linalg.norm(directions, axis=-1)
         self._moves = self._times[..., np.newaxis] * directions
@@ -74,5 +76,8 @@ class Foresight:
         for book, sample in enumerate(self._samples[:count]):
             others = self._moves[:, :book].sum(axis=1) - self._moves[:, book + 1 : count].sum(axis=1)
             vectors[id(sample)] = vectors.get(id(sample), 0) + self._times[:, book, np.newaxis] * others
-        samples = {id(sample): sample for sample in self._samples}
-        return np.sum([oe.hvp(self._net, self._start, samples[key], along) for key, along in vectors.items()], axis=0)
+        products = (
+            oe.hvp(self._net, self._start, self._distinct[key], along.astype(np.float32))
+            for key, along in vectors.items()
+        )
+        return np.asarray(sum(products))
