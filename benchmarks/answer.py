@@ -47,7 +47,7 @@ def language_model(books: Sequence[str], optimizer: str, steps: int, out: Path) 
         rows = passages.passages_of(texts, loaded.tokenizer, loaded.context, steps)
         if len(rows.trained[0]) < steps * passages.BATCH_SIZE:
             raise SystemExit(f"the shorter book has only {len(rows.trained[0]) // passages.BATCH_SIZE} steps")
-        learner = loading.learner_of(model, loaded.context, OPTIMIZERS[optimizer](llm.DEFAULTS[optimizer]), None)
+        learner = loading.learner_of(model, loaded.context, OPTIMIZERS[optimizer](llm.RATES[optimizer]), None)
         runs = protocol.Runs(learner, rows, lambda _: lambda _: None)
         before = runs.losses()
         for seed in range(len(found), SEEDS):

@@ -1,4 +1,4 @@
-"""python -m benchmarks.books BOOK_A BOOK_B: how well order is predicted, and how near workers come to one reader."""
+"""python -m benchmarks.books BOOK_A BOOK_B: how well the bracket predicts the better order."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import argparse
 import itertools
 import time
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from orderengine.inputs.characters import BATCH_SIZE, CharacterTask, character_t
 from . import output
 
 STEPS = 10_240
-WORKERS = 8
-MERGE_EVERY = 160
 PREDICTIONS = 200
 
 
@@ -58,95 +55,12 @@ def order_prediction(task: CharacterTask) -> None:
     output.print_table(["Rate", "Steps a book", "Right, start", "Right, path", "Cost, start", "Cost, path"], rows)
 
 
-def _optimizer(name: str, lr: float, steps: int) -> oe.Optimizer:
-    if name == "SGD":
-        return oe.SGD(lr)
-    return oe.Adam(lr, (0.9, 0.99), schedule=np.minimum(1, 2 - 2 * np.arange(steps) / steps))
-
-
-def parallel(task: CharacterTask) -> None:
-    """Rates are chosen on seed 0 and half of the held-out text, and reported on other seeds and the rest."""
-    net, tuning, scoring = task.net, _held_out(task, slice(0, 5000)), _held_out(task, slice(5000, None))
-
-    def inputs(seeds: range) -> dict[str, Any]:
-        orders = oe.orders.shuffled(len(task.data), epochs=-(-STEPS * BATCH_SIZE // len(task.data)), seeds=seeds)
-        return {
-            "orders": orders.to_array(BATCH_SIZE)[:, : STEPS * BATCH_SIZE],
-            "init": net.init(seeds),
-            "batch_size": BATCH_SIZE,
-        }
-
-    def share(seeds: range, held_out: oe.Dataset, **options: Any) -> Any:
-        defaults: dict[str, Any] = {"workers": WORKERS, "merge_every": MERGE_EVERY, "carry_optimizer": True}
-        return oe.train_parallel(net, task.data, held_out=held_out, **inputs(seeds), **defaults | options)
-
-    def best(candidates: list[dict[str, Any]]) -> dict[str, Any]:
-        return min(
-            candidates,
-            key=lambda options: float(
-                np.nan_to_num(share(range(1), tuning, compare=False, **options).loss.item(), nan=np.inf)
-            ),
-        )
-
-    rows = []
-    for name, rates in (("SGD", (0.05, 0.1, 0.2, 0.4, 0.8)), ("Adam", (0.001, 0.002, 0.004, 0.008, 0.016))):
-        readers = [_optimizer(name, lr, STEPS) for lr in rates]
-        alone = [oe.train(net, task.data, optimizer=reader, **inputs(range(1))).weights for reader in readers]
-        reader = readers[int(np.nanargmin(oe.evaluate(net, np.vstack(alone), tuning).loss))]
-        plain = best([{"optimizer": _optimizer(name, lr, STEPS // WORKERS)} for lr in rates])
-        inner = [
-            {"optimizer": _optimizer(name, lr, STEPS // WORKERS)}
-            for lr in (plain["optimizer"].lr / 2, plain["optimizer"].lr)
-        ]
-        outers = [
-            oe.SGD(lr, momentum, nesterov=True)
-            for lr, momentum in ((0.7, 0.9), (0.7, 0.6), (1, 0.6), (1, 0.3), (1.5, 0.3))
-        ]
-        schemes = {"mean": plain, "outer Nesterov": best([one | {"outer": outer} for one in inner for outer in outers])}
-        schemes |= {rule: best([one | {"merge": rule} for one in inner]) for rule in ("adasum", "ties")}
-        if name == "SGD":
-            schemes["second order"] = {"optimizer": oe.SGD(0.1), "merge": {"method": "second_order", "substeps": 4}}
-        for scheme, options in schemes.items():
-            result = share(range(1, 3), scoring, reader_optimizer=reader, **options)
-            rates_used = f"{reader.lr}; {options['optimizer'].lr}" + (
-                f"; {options['outer'].lr}, {options['outer'].momentum}" if "outer" in options else ""
-            )
-            figures = [
-                f"{result.reader_loss.values.mean():.3f}",
-                f"{result.loss.values.mean():.3f}",
-                f"{result.excess.values.mean():+.1%}",
-            ]
-            rows.append([name, scheme, rates_used, *figures])
-        if name == "SGD":
-            frontier = share(
-                range(1, 3),
-                scoring,
-                reader_optimizer=reader,
-                workers=[2, 4, 8],
-                merge_every=[20, 160, 1280],
-                **schemes["outer Nesterov"],
-            )
-    output.print_table(["Optimizer", "Merge", "Rates: reader; workers; outer", "One reader", "Workers", "Excess"], rows)
-    excess = frontier.excess.values.mean(axis=-1)
-    output.print_table(
-        ["Workers", *(f"Merge every {every}" for every in frontier.merge_every.values)],
-        [
-            [str(count), *(f"{value:+.1%}" for value in row)]
-            for count, row in zip(frontier.workers.values, excess, strict=True)
-        ],
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("books", nargs=2, help="text files")
-    parser.add_argument("--only", choices=["prediction", "parallel"])
     options = parser.parse_args()
     task = character_task([read_book(path, keep=characters_needed(STEPS // 2)) for path in options.books], STEPS // 2)
-    if options.only != "parallel":
-        order_prediction(task)
-    if options.only != "prediction":
-        parallel(task)
+    order_prediction(task)
 
 
 if __name__ == "__main__":

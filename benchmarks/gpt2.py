@@ -34,7 +34,7 @@ def _pytorch_step(model: Any, optimizer: torch.optim.Optimizer, rows: torch.Tens
 
 
 def run(rounds: int, out: Path) -> None:
-    model = transformers.GPT2LMHeadModel.from_pretrained(MODEL).eval()
+    model = transformers.GPT2LMHeadModel.from_pretrained(MODEL)  # without dropout
     tokens = transformers.AutoTokenizer.from_pretrained(MODEL).encode(sample_books()[0].ending, verbose=False)
     net, weights = oe.from_torch(model)
     with torch.no_grad():

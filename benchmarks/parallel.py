@@ -32,7 +32,7 @@ INNER: dict[str, Sequence[Any]] = {
     "decay": (0, 0.01, 0.03, 0.1, 0.3),
     "momentum": (0.6, 0.8, 0.9, 0.95, 0.98),
     "fall": (0.1, 0.2, 0.4, 0.7, 1),
-    "warmup": (0.01, 0.03, 0.1),
+    "warmup": (0.003, 0.01, 0.03, 0.1),
 }
 OUTER: dict[str, Sequence[Any]] = {
     "outer_momentum": (0, 0.2, 0.4, 0.6, 0.75, 0.9),
@@ -92,7 +92,7 @@ def opening(trials: Trials, recipe: Recipe, out: Path) -> dict[str, Recipe]:
 
 
 def search(trials: Trials, recipe: Recipe, knobs: Mapping[str, Sequence[Any]], most: int) -> Recipe:
-    """Tries both neighbours of each knob's value in turn, and moves to the best, until none is or the trials run out."""
+    """Tries both neighbours of each knob's value in turn, until none is better or the trials run out."""
     tried = [recipe]
     while True:
         before = recipe
@@ -126,7 +126,7 @@ def tune(trials: Trials, most: int, out: Path) -> dict[str, Recipe]:
         outer = {"outer_momentum": 0, "outer_lr": 1, "outer_end": 1} if merges == 1 else {}
         recipe = {**workers, "merges": merges, **outer}
         knobs = {"outer_lr": OUTER["outer_lr"], "lr": INNER["lr"]} if merges == 1 else OUTER
-        recipes[f"Workers, merges: {merges}"] = recipe if merges == MERGES else search(trials, recipe, knobs, most // 4)
+        recipes[f"Workers, merges: {merges}"] = recipe if merges == MERGES else search(trials, recipe, knobs, most // 7)
     changes: dict[str, Recipe] = {
         "no shared start": {"shared": 0},
         "a shared start of half the text": {"shared": 1 / 2},
@@ -147,7 +147,7 @@ def main() -> None:
     parser.add_argument("--tune", nargs="+", required=True, metavar="TEXT")
     parser.add_argument("--confirm", nargs="+", required=True, metavar="TEXT")
     parser.add_argument("--steps", type=int, default=readers.STEPS, help="of the one reader")
-    parser.add_argument("--trials", type=int, default=32, help="of each side's search")
+    parser.add_argument("--trials", type=int, default=56, help="of each side's search")
     parser.add_argument("--out", type=Path, default=Path("build/benchmarks"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)

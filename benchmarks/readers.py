@@ -79,7 +79,7 @@ def losses(recipe: Recipe, text: Text, seeds: Sequence[int], threads: int | None
         optimizer=optimizer_of(recipe, steps),
         carry_optimizer=True,
         workers=recipe["workers"],
-        merge_at=np.unique(np.ceil(lengths.cumsum() / lengths.sum() * (steps - shared)).astype(int)),
+        merge_at=np.unique(np.ceil(lengths.cumsum() / lengths.sum() * (steps - shared)).astype(int)).tolist(),
         shared_steps=shared,
         average_moments=recipe["average_moments"],
         outer=outer,

@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import nanogpt
@@ -61,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> dict[str, NDArray[np.floatin
     except (OSError, ValueError) as error:
         parser.exit(2, f"error: {error}\n")
 
-    trainers = {
+    trainers: dict[str, Callable[[int], NDArray[np.floating]]] = {
         "orderengine": lambda steps: nanogpt.train(net, training, [0], [0], steps)[0],
         "PyTorch": lambda steps: train_in_pytorch(net, training, steps),
     }

@@ -1,11 +1,13 @@
 """Recipes and stages in `commute` and `train_parallel`, against plain loops of `train`."""
 
+import copy
 import functools
 import itertools
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import orderengine as oe
 from orderengine.analysis import plot_stages
@@ -113,6 +115,53 @@ def test_workers_leave_a_frozen_tensor_as_it_was_even_under_outer_decay():
     assert [name for name in moved if not moved[name]] == ["layers.1.weight"]
 
 
+@pytest.mark.parametrize("averages", [False, True])
+def test_a_shared_start_uneven_rounds_and_an_outer_schedule_against_pytorch(averages):
+    result = parallel(
+        optimizer=oe.Adam(0.05, schedule=oe.schedules.linear(steps=16)),
+        workers=3,
+        shared_steps=6,
+        merge_at=[1, 4, 99],
+        average_moments=averages,
+        outer=oe.SGD(1.2, 0.5, nesterov=True, schedule=oe.schedules.linear(end=0.25)),
+        dtype="float64",
+        compare=False,
+    )
+    steps, model = ORDERS[2].to_array(5).reshape(-1, 5), oe.to_torch(NET, NET.init(0).astype(float))
+
+    def read(module, optimizer, batches, done):
+        for step, batch in enumerate(batches, done):
+            optimizer.param_groups[0]["lr"] = 0.05 * (1 - step / 16)
+            x, y = torch.tensor(DATA.x[batch]).double(), torch.tensor(DATA.y[batch])
+            torch.nn.functional.cross_entropy(module(x), y).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    inner, outer = torch.optim.Adam(model.parameters()), torch.optim.SGD(model.parameters(), 1, 0.5, nesterov=True)
+    read(model, inner, steps[:6], 0)
+    workers = [copy.deepcopy((model, inner)) for _ in range(3)]
+    for first, end, factor in [(0, 1, 1), (1, 4, 0.75), (4, 10, 0.5)]:
+        for number, (module, optimizer) in enumerate(workers):
+            module.load_state_dict(model.state_dict())
+            read(module, optimizer, steps[6 + number :: 3][first:end], 6 + first)
+        for shared, *own in zip(model.parameters(), *(module.parameters() for module, _ in workers), strict=True):
+            shared.grad = (shared - sum(own) / 3).detach()
+            for name in ("exp_avg", "exp_avg_sq") * averages:
+                moments = [optimizer.state[tensor][name] for (_, optimizer), tensor in zip(workers, own, strict=True)]
+                mean = sum(moments) / 3
+                for moment in moments:
+                    moment.copy_(mean)
+        outer.param_groups[0]["lr"] = 1.2 * factor
+        outer.step()
+    np.testing.assert_allclose(result.weights[2], oe.from_torch(model)[1], rtol=1e-8)
+    assert [text.get_text() for text in oe.analysis.plot_frontier(result).axes[0].get_legend().texts] == ["workers"]
+
+
+def test_sharing_every_step_is_one_reader():
+    result = parallel(optimizer=oe.Adam(0.05), workers=4, merge_at=[], shared_steps=36, outer=oe.SGD(0.5))
+    assert not result.excess.values.any()
+
+
 COSINE = oe.SGD(schedule=oe.schedules.cosine())
 SHARING = {"workers": 2, "merge_every": 2}
 
@@ -128,6 +177,11 @@ SHARING = {"workers": 2, "merge_every": 2}
         (commute, {"example_weights": [WEIGHTS] * 3}, r"example_weights\['A'\] has shape \(30,\), but the book has 12"),
         (parallel, SHARING | {"optimizer": COSINE}, "give it its steps"),
         (parallel, SHARING | {"patience": 2, "record_every": 1}, "needs held_out"),
+        (parallel, SHARING | {"merge_at": [1]}, "one of merge_every and merge_at"),
+        (parallel, {"workers": 2, "merge_at": [3, 3]}, "must rise"),
+        (parallel, SHARING | {"shared_steps": 37}, "shared_steps is 37"),
+        (parallel, SHARING | {"average_moments": True, "carry_optimizer": False}, "needs carry_optimizer"),
+        (parallel, SHARING | {"outer": oe.SGD(schedule=[1, 1])}, "2 factors, but there are 9 merges"),
         (parallel, SHARING | {"record_every": 1}, "needs patience or stop_at_loss"),
         (parallel, SHARING | {"outer": oe.SGD(clip_norm=1)}, "without clipping or scales"),
     ],

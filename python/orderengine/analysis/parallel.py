@@ -110,12 +110,8 @@ def train_parallel(
     ends = () if merge_at is None else _convert.integers(merge_at, "merge_at", 1)
     if any(end >= later for end, later in itertools.pairwise(ends)):
         raise ValueError(f"merge_at is {list(ends)}, but its steps must rise")
-    given = {
-        name: _convert.numbers(values, name, booleans=False)
-        for name, values in (
-            {"workers": workers} | ({} if merge_every is None else {"merge_every": merge_every})
-        ).items()
-    }
+    counts = {"workers": workers} | ({} if merge_every is None else {"merge_every": merge_every})
+    given = {name: _convert.numbers(values, name, booleans=False) for name, values in counts.items()}
     axes = {name: _convert.integers(values.ravel().tolist(), name, 1) for name, values in given.items()}
     place: dict[str, Any] = {"backend": backend, "threads": threads}
     settings: dict[str, Any] = place | {
@@ -130,6 +126,8 @@ def train_parallel(
     rule = {"method": merge} if isinstance(merge, str) else dict(merge)
     carries = _convert.flag(carry_optimizer, "carry_optimizer")
     averages = _convert.flag(average_moments, "average_moments")
+    if averages and not carries:
+        raise ValueError("average_moments needs carry_optimizer, since workers that start afresh have no moments")
     rounds = Rounds(net, data, settings, carries, averages, rule, outer, scored, stopping)
 
     slots = as_orders(orders).to_array(batch_size)

@@ -25,6 +25,7 @@ from .dropout import further_seeds
 from .noise import fisher
 from .scoring import scored_counts, scored_slots
 from .stopping import Judge
+from .sums import average
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Rounds:
     def run(
         self, beginning: Array | State, steps: Array, merge_at: Sequence[int], dropout_seeds: Array | None, span: range
     ) -> tuple[Array, Array]:
-        """The final weights, and `stopped_at`. `steps` is `(runs, workers, steps each, batch)`, from the order's `span`."""
+        """The final weights, and `stopped_at`. `steps` is the order's `span`, as `(runs, workers, each, batch)`."""
         runs, workers = steps.shape[:2]
         weights = beginning.weights if isinstance(beginning, State) else beginning
         state = beginning[np.repeat(np.arange(runs), workers)] if isinstance(beginning, State) else None
@@ -68,11 +69,8 @@ class Rounds:
             seeds = None if dropout_seeds is None else further_seeds(dropout_seeds[:, np.newaxis], numbers).ravel()
             order = slots.reshape(runs * workers, -1)
             result = train(self.net, self.data, order, init=init, dropout_seeds=seeds, progress=False, **settings)
-            state = result.state
-            if self.averages_moments:
-                mean = lambda m: np.repeat(m.reshape(runs, workers, -1).mean(axis=1), workers, axis=0)
-                state = replace(state, first_moment=mean(state.first_moment), second_moment=mean(state.second_moment))
             with np.errstate(over="ignore", invalid="ignore"):
+                state = _with_mean_moments(result.state, workers) if self.averages_moments else result.state
                 step = self._merge(result.deltas.reshape(runs, workers, -1), weights, scored_slots(slots, self._counts))
                 if (outer := self.outer) is not None:
                     step = step - outer.weight_decay * np.where(self._is_frozen, 0, weights)
@@ -141,3 +139,12 @@ class Rounds:
 
     def _books(self, slots: Array) -> list[Dataset]:
         return [Dataset(self.data.x[own[own >= 0]], self.data.y[own[own >= 0]]) for own in slots]
+
+
+def _with_mean_moments(state: State, workers: int) -> State:
+    means: dict[str, Any] = {
+        name: np.repeat(average(moment.reshape(-1, workers, moment.shape[1]), 1), workers, axis=0)
+        for name in ("first_moment", "second_moment", "third_moment")
+        if (moment := getattr(state, name)) is not None
+    }
+    return replace(state, **means)

@@ -44,9 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--plot", type=Path, metavar="FILE", help=f"draw the result in a {pictures.FORMAT_NAMES} file")
 
 
-def _default(flag: str) -> str:
-    others = f"{transformer.DEFAULTS[flag]} with --net transformer, {llm.DEFAULTS[flag]} with --model"
-    return f"(default: {dense.DEFAULTS[flag]}; {others})"
+def _default(key: str) -> str:
+    plain, small, pretrained = ({**kind.DEFAULTS, **kind.RATES}[key] for kind in (dense, transformer, llm))
+    return f"(default: {plain}; {small} with --net transformer, {pretrained} with --model)"
 
 
 def run(arguments: argparse.Namespace) -> str:
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> str:
     kind = llm if arguments.model is not None else transformer if arguments.net == "transformer" else dense
     for flag in ("seeds", "steps", "optimizer"):
         setattr(arguments, flag, getattr(arguments, flag) or kind.DEFAULTS[flag])
-    arguments.lr = arguments.lr or kind.DEFAULTS[arguments.optimizer]
+    arguments.lr = arguments.lr or kind.RATES[arguments.optimizer]
     books = _books(arguments, keep=kind.characters_needed(arguments.steps))
     for book in books:
         if book.encoding_guessed:

@@ -11,9 +11,10 @@ from ...inputs.characters import BATCH_SIZE, CONTEXT, character_task, characters
 from .protocol import OPTIMIZERS, measure
 from .setup import Setup
 
-__all__ = ["DEFAULTS", "characters_needed", "run"]
+__all__ = ["DEFAULTS", "RATES", "characters_needed", "run"]
 
-DEFAULTS = {"seeds": 6, "steps": 2800, "optimizer": "sgd", "sgd": 0.1, "adamw": 0.003}
+DEFAULTS = {"seeds": 6, "steps": 2800, "optimizer": "sgd"}
+RATES = {"sgd": 0.1, "adamw": 0.003}
 
 
 def run(

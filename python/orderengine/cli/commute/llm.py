@@ -18,9 +18,10 @@ from .language_model.protocol import measure
 from .protocol import OPTIMIZERS, optimizer_of
 from .setup import Setup
 
-__all__ = ["DEFAULTS", "characters_needed", "run"]
+__all__ = ["DEFAULTS", "RATES", "characters_needed", "run"]
 
-DEFAULTS = {"seeds": 3, "steps": 8, "optimizer": "sgd", "sgd": 0.001, "adamw": 5e-5}
+DEFAULTS = {"seeds": 3, "steps": 8, "optimizer": "sgd"}
+RATES = {"sgd": 0.001, "adamw": 5e-5}
 
 
 def run(

@@ -13,7 +13,8 @@ from ...inputs.characters import TRANSFORMER_BATCH_SIZE, TRANSFORMER_CONTEXT, TR
 from .protocol import OPTIMIZERS, measure
 from .setup import Setup
 
-DEFAULTS = {"seeds": 6, "steps": 1500, "optimizer": "adamw", "sgd": 0.4, "adamw": 0.003}
+DEFAULTS = {"seeds": 6, "steps": 1500, "optimizer": "adamw"}
+RATES = {"sgd": 0.4, "adamw": 0.003}
 
 
 def characters_needed(most_steps: int) -> int:

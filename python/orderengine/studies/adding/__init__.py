@@ -115,7 +115,7 @@ def _panels(
     found: dict[str, np.ndarray], choice: Choice, reaches: Sequence[tuple[float, int]]
 ) -> list[kit.Points | kit.Rows]:
     cost, seeds = found["sum"] - found["in_turn"], found["sum"].shape[-1]
-    by_start = np.moveaxis([found[choice.name], cost], 2, 0).reshape(len(STARTS), 2, -1, seeds)
+    by_start = np.moveaxis(np.stack([found[choice.name], cost]), 2, 0).reshape(len(STARTS), 2, -1, seeds)
     return [
         kit.Points(
             "When does adding hurt?",

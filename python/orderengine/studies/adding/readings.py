@@ -36,7 +36,8 @@ def read(library: kit.Library, start: np.ndarray, optimizer: oe.Optimizer, steps
     deltas = trained(slots) - start[:, np.newaxis]
     by_text = [library.tuning[: len(library.tuning) // 2], library.tuning[len(library.tuning) // 2 :]]
     foresight = predictors.Foresight(net, start, deltas, library.tuning, by_text * (BOOKS // 2))
-    before, rows = loss(start), []
+    before = loss(start)
+    rows: list[dict[str, np.ndarray]] = []
     for count in COUNTS:
         given = slots[:, :count].reshape(seeds, -1)
         mixed = np.take_along_axis(given, oe.orders.shuffled(given.shape[1], seeds=range(seeds)).to_array(), axis=1)

@@ -88,7 +88,9 @@ def library(
         TRANSFORMER_BATCH_SIZE,
         steps,
         books,
-        *map(examples, (known, tuning, tails)),
+        examples(known),
+        examples(tuning),
+        examples(tails),
         f"The books are stretches of {names[0]} and {names[1]} in turn, and the background is "
         f"{names[2] if third else 'the text before them'}.",
         texts.notes_on([*pair, *third]),

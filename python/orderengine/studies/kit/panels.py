@@ -158,7 +158,8 @@ class Points:
             mean, low, high, lost = _summary(values)
             x_reach, y_reach = np.stack([mean - low, high - mean], axis=1)
             note = f" (up to {lost.max():.0f} lost)" if lost.any() else ""
-            axes.errorbar(*mean, y_reach, x_reach, fmt=marker, color=colour, ms=3.5, linewidth=0.7, label=label + note)
+            look: dict[str, Any] = {"fmt": marker, "color": colour, "ms": 3.5, "linewidth": 0.7}
+            axes.errorbar(mean[0], mean[1], y_reach, x_reach, label=label + note, **look)
         _mark(axes, self.marks)
         sides = (axes.xaxis, axes.set_xscale), (axes.yaxis, axes.set_yscale)
         for (axis, scale), within in zip(sides, self.linear_within or (), strict=False):

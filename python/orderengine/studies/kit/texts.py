@@ -9,7 +9,8 @@ from typing import TypeAlias
 
 from ... import _convert
 from ..._data import Dataset
-from ..._network import AnyNetwork
+from ..._layered import Transformer
+from ..._network import MLP
 from ..._text import drawable, printable
 from ...inputs import characters
 from ...inputs.books import Book, read_book
@@ -30,7 +31,7 @@ class TextBooks:
         notes: The encodings that had to be guessed.
     """
 
-    net: AnyNetwork
+    net: MLP | Transformer
     batch_size: int
     names: Sequence[str]
     earlier: Sequence[Dataset]
@@ -51,7 +52,7 @@ def text_books(
     `net` is `"dense"` or `"transformer"`.
     """
     steps = _convert.integer(steps, "steps", 1)
-    model: AnyNetwork
+    model: MLP | Transformer
     if is_transformer(net):
         batch_size, a_step = characters.TRANSFORMER_BATCH_SIZE, characters.TRANSFORMER_STEP
         texts = two_texts(paths, characters.characters_needed(2 * steps, a_step), encoding)

@@ -47,12 +47,12 @@ def learner_of(
 ) -> Learner:
     if isinstance(model, transformers.GPT2LMHeadModel):
         with suppress(ValueError):  # a variant that the engine lacks
-            return EngineLearner(*from_torch(model.eval(), context=context), optimizer, threads)
+            return EngineLearner(*from_torch(model, context=context), optimizer, threads)
     return TorchLearner(model, optimizer)
 
 
 def load(name: str) -> tuple[transformers.PreTrainedModel, Pretrained]:
-    """In float32. `name` is a folder, or else a model on the Hugging Face hub."""
+    """In float32, and with dropout off. `name` is a folder, or else a model on the Hugging Face hub."""
     with _quiet():
         try:
             return _load(name)
