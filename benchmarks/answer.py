@@ -26,7 +26,7 @@ from . import output
 
 MODEL = "distilbert/distilgpt2"
 SEEDS = 3
-READINGS = (("adamw", 8), ("sgd", 8), ("adamw", 32), ("sgd", 32), ("adamw", 192))  # with the steps a book
+READINGS = (("adamw", 8), ("sgd", 8), ("adamw", 32), ("sgd", 32), ("adamw", 128))  # with the steps a book
 
 
 def character_map(books: Sequence[str], background: str, out: Path) -> dict[str, Any]:

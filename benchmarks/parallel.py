@@ -23,7 +23,7 @@ from orderengine.studies.kit.panels import draw
 from . import output, readers
 from .readers import PLAIN, WORKERS, Recipe, Text
 
-MERGES, FRONTIER = 16, (1, 4, 16, 64)
+MERGES, FRONTIER = 16, (1, 4, 16, 60)
 SEEDS = range(1, 5)  # the search has seed 0
 OPENING_RATES = (0.002, 0.004, 0.008)
 
@@ -39,9 +39,9 @@ OUTER: dict[str, Sequence[Any]] = {
     "outer_lr": (0.5, 0.7, 1, 1.4, 2, 2.8),
 }
 SHARING: dict[str, Sequence[Any]] = {
-    "growth": (1 / 8, 1 / 3, 1, 3, 8),  # the last round's length over the first's
-    "outer_end": (0.25, 0.5, 1, 2),
+    "outer_end": (0.1, 0.25, 0.5, 1, 2),
     "average_moments": (False, True),
+    "batch_size": (8, 16, 32),
 }
 
 
@@ -130,11 +130,8 @@ def tune(trials: Trials, most: int, out: Path) -> dict[str, Recipe]:
     changes: dict[str, Recipe] = {
         "no shared start": {"shared": 0},
         "a shared start of half the text": {"shared": 1 / 2},
-        "equal rounds" if workers["growth"] != 1 else "rounds that lengthen": {
-            "growth": 1 if workers["growth"] != 1 else 3
-        },
-        "the other rule for moments": {"average_moments": not workers["average_moments"]},
-        "the other outer schedule": {"outer_end": 1 if workers["outer_end"] != 1 else 0.5},
+        "moments not averaged": {"average_moments": False},
+        "a constant outer rate": {"outer_end": 1},
         "no outer step": {"outer_momentum": 0, "outer_lr": 1, "outer_end": 1},
         "AdamW inside": {"optimizer": "AdamW", "lr": adamw_workers["lr"]},
     }

@@ -64,7 +64,6 @@ def losses(recipe: Recipe, text: Text, seeds: Sequence[int], threads: int | None
     """Held out, after one pass."""
     steps = sequential_steps(recipe, text)
     shared = round(recipe["shared"] * len(text.data) / recipe["batch_size"])
-    lengths = np.geomspace(1, recipe["growth"], recipe["merges"])
     outer = oe.SGD(
         recipe["outer_lr"],
         recipe["outer_momentum"],
@@ -79,7 +78,7 @@ def losses(recipe: Recipe, text: Text, seeds: Sequence[int], threads: int | None
         optimizer=optimizer_of(recipe, steps),
         carry_optimizer=True,
         workers=recipe["workers"],
-        merge_at=np.unique(np.ceil(lengths.cumsum() / lengths.sum() * (steps - shared)).astype(int)).tolist(),
+        merge_every=-(-(steps - shared) // recipe["merges"]),
         shared_steps=shared,
         average_moments=recipe["average_moments"],
         outer=outer,
@@ -96,7 +95,6 @@ PLAIN: Recipe = {
     "workers": 1,
     "merges": 1,
     "shared": 0,
-    "growth": 1,
     "average_moments": False,
     "outer_lr": 1,
     "outer_momentum": 0,

@@ -116,12 +116,12 @@ def test_workers_leave_a_frozen_tensor_as_it_was_even_under_outer_decay():
 
 
 @pytest.mark.parametrize("averages", [False, True])
-def test_a_shared_start_uneven_rounds_and_an_outer_schedule_against_pytorch(averages):
+def test_a_shared_start_moments_and_an_outer_schedule_against_pytorch(averages):
     result = parallel(
         optimizer=oe.Adam(0.05, schedule=oe.schedules.linear(steps=16)),
         workers=3,
         shared_steps=6,
-        merge_at=[1, 4, 99],
+        merge_every=4,
         average_moments=averages,
         outer=oe.SGD(1.2, 0.5, nesterov=True, schedule=oe.schedules.linear(end=0.25)),
         dtype="float64",
@@ -140,7 +140,7 @@ def test_a_shared_start_uneven_rounds_and_an_outer_schedule_against_pytorch(aver
     inner, outer = torch.optim.Adam(model.parameters()), torch.optim.SGD(model.parameters(), 1, 0.5, nesterov=True)
     read(model, inner, steps[:6], 0)
     workers = [copy.deepcopy((model, inner)) for _ in range(3)]
-    for first, end, factor in [(0, 1, 1), (1, 4, 0.75), (4, 10, 0.5)]:
+    for first, end, factor in [(0, 4, 1), (4, 8, 0.75), (8, 10, 0.5)]:
         for number, (module, optimizer) in enumerate(workers):
             module.load_state_dict(model.state_dict())
             read(module, optimizer, steps[6 + number :: 3][first:end], 6 + first)
@@ -154,11 +154,10 @@ def test_a_shared_start_uneven_rounds_and_an_outer_schedule_against_pytorch(aver
         outer.param_groups[0]["lr"] = 1.2 * factor
         outer.step()
     np.testing.assert_allclose(result.weights[2], oe.from_torch(model)[1], rtol=1e-8)
-    assert [text.get_text() for text in oe.analysis.plot_frontier(result).axes[0].get_legend().texts] == ["workers"]
 
 
 def test_sharing_every_step_is_one_reader():
-    result = parallel(optimizer=oe.Adam(0.05), workers=4, merge_at=[], shared_steps=36, outer=oe.SGD(0.5))
+    result = parallel(optimizer=oe.Adam(0.05), workers=4, merge_every=2, shared_steps=36, outer=oe.SGD(0.5))
     assert not result.excess.values.any()
 
 
@@ -177,8 +176,6 @@ SHARING = {"workers": 2, "merge_every": 2}
         (commute, {"example_weights": [WEIGHTS] * 3}, r"example_weights\['A'\] has shape \(30,\), but the book has 12"),
         (parallel, SHARING | {"optimizer": COSINE}, "give it its steps"),
         (parallel, SHARING | {"patience": 2, "record_every": 1}, "needs held_out"),
-        (parallel, SHARING | {"merge_at": [1]}, "one of merge_every and merge_at"),
-        (parallel, {"workers": 2, "merge_at": [3, 3]}, "must rise"),
         (parallel, SHARING | {"shared_steps": 37}, "shared_steps is 37"),
         (parallel, SHARING | {"average_moments": True, "carry_optimizer": False}, "needs carry_optimizer"),
         (parallel, SHARING | {"outer": oe.SGD(schedule=[1, 1])}, "2 factors, but there are 9 merges"),

@@ -38,8 +38,7 @@ def train_parallel(
     optimizer: Optimizer,
     carry_optimizer: bool,
     workers: int | Sequence[int],
-    merge_every: int | Sequence[int] | None = None,
-    merge_at: Sequence[int] | None = None,
+    merge_every: int | Sequence[int],
     shared_steps: int = 0,
     average_moments: bool = False,
     merge: str | Mapping[str, Any] = "mean",
@@ -67,7 +66,6 @@ def train_parallel(
             If not, the schedule restarts after each. Either way it counts a worker's own steps, and needs its `steps`.
         workers: How many. A sequence adds an axis to the result, which is then the frontier.
         merge_every: A worker's steps between merges. A sequence adds an axis too.
-        merge_at: Or the rising counts of a worker's steps at which they merge. One merge always ends the run.
         shared_steps: One reader takes so many steps first, and the workers go on from it with the rest. With
             `carry_optimizer` they take its moments too, and its steps count in their schedule.
         average_moments: With `carry_optimizer`, each merge gives every worker the mean of their moments.
@@ -105,13 +103,10 @@ def train_parallel(
     data = as_book(data, "data")
     scored = data if held_out is None else matched(as_book(held_out, "held_out"), data, "held_out")
     require_scored(net, scored, "data" if held_out is None else "held_out")
-    if (merge_every is None) == (merge_at is None):
-        raise TypeError("train_parallel needs one of merge_every and merge_at")
-    ends = () if merge_at is None else _convert.integers(merge_at, "merge_at", 1)
-    if any(end >= later for end, later in itertools.pairwise(ends)):
-        raise ValueError(f"merge_at is {list(ends)}, but its steps must rise")
-    counts = {"workers": workers} | ({} if merge_every is None else {"merge_every": merge_every})
-    given = {name: _convert.numbers(values, name, booleans=False) for name, values in counts.items()}
+    given = {
+        name: _convert.numbers(values, name, booleans=False)
+        for name, values in (("workers", workers), ("merge_every", merge_every))
+    }
     axes = {name: _convert.integers(values.ravel().tolist(), name, 1) for name, values in given.items()}
     place: dict[str, Any] = {"backend": backend, "threads": threads}
     settings: dict[str, Any] = place | {
@@ -140,12 +135,11 @@ def train_parallel(
     start = np.broadcast_to(_convert.floats(_convert.matrix(init, "init", "P"), reader.dtype, "init"), reader.shape)
     steps = np.broadcast_to(slots, (len(start), slots.shape[1])).reshape(len(start), -1, batch_size)
     seeds = None if seeds is None else np.broadcast_to(seeds, len(start))
-    beginning = rounds.begin(start, steps[:, :shared], seeds)
-    outcomes = []
-    for count, *every in itertools.product(*axes.values()):
-        dealt = _deal(steps[:, shared:], count, shares)
-        merged_at = _merges(dealt.shape[2], every[0] if every else None, ends)
-        outcomes.append(rounds.run(beginning, dealt, merged_at, seeds, range(shared, steps.shape[1])))
+    beginning, span = rounds.begin(start, steps[:, :shared], seeds), range(shared, steps.shape[1])
+    outcomes = [
+        rounds.run(beginning, _deal(steps[:, shared:], count, shares), every, seeds, span)
+        for count, every in itertools.product(*axes.values())
+    ]
     weights = np.array([final for final, _ in outcomes], reader.dtype)
     shape = (*map(len, axes.values()), len(start))
     loss = evaluate(net, weights.reshape(-1, net.n_params), scored, **place).loss.reshape(shape)
@@ -166,11 +160,6 @@ def train_parallel(
 
 def _is_plain(optimizer: Optimizer) -> bool:
     return all(getattr(optimizer, name) is None for name in ("clip_norm", *SCALES))
-
-
-def _merges(steps: int, every: int | None, at: Sequence[int]) -> list[int]:
-    """For workers that have so many steps each."""
-    return [*(end for end in (range(every, steps, every) if every else at) if end < steps), *([steps] if steps else [])]
 
 
 def _deal(steps: Array, workers: int, shares: str) -> Array:

@@ -172,7 +172,6 @@ def plot_stages(result: xarray.Dataset, order: str | int = 0, measure: str | Non
 def plot_frontier(result: xarray.Dataset) -> Figure:
     """The loss of `train_parallel` against the workers, a line for each `merge_every`, beside one reader."""
     loss = result["loss"]
-    is_even = "merge_every" in loss.coords
     loss = loss.expand_dims([axis for axis in ("workers", "merge_every") if axis not in loss.dims])
     workers = loss["workers"].values
     figure, axes = chart("Sharing one reader's steps", "workers", f"loss, mean of {counted(loss.sizes['run'], 'run')}")
@@ -183,8 +182,7 @@ def plot_frontier(result: xarray.Dataset) -> Figure:
             means,
             "o-",
             color=colour,
-            label=(f"merge every {every}" if is_even else "workers")
-            + (f" ({lost.sum():.0f} diverged)" if lost.any() else ""),
+            label=f"merge every {every}" + (f" ({lost.sum():.0f} diverged)" if lost.any() else ""),
         )
     if "reader_loss" in result:
         mean, _, _, lost = bootstrap(result["reader_loss"].values)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
-import itertools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -48,7 +46,7 @@ class Rounds:
         return train(self.net, self.data, order, init=weights, dropout_seeds=dropout_seeds, **self.settings).state
 
     def run(
-        self, beginning: Array | State, steps: Array, merge_at: Sequence[int], dropout_seeds: Array | None, span: range
+        self, beginning: Array | State, steps: Array, merge_every: int, dropout_seeds: Array | None, span: range
     ) -> tuple[Array, Array]:
         """The final weights, and `stopped_at`. `steps` is the order's `span`, as `(runs, workers, each, batch)`."""
         runs, workers = steps.shape[:2]
@@ -57,9 +55,10 @@ class Rounds:
         settings, judge = dict(self.settings), Judge(weights, **self.stopping)
         if (factors := settings["example_weights"]) is not None and len(factors) > 1:
             settings["example_weights"] = np.repeat(factors, workers, axis=0)
-        velocity, rates = np.zeros_like(weights), self._outer_rates(len(merge_at))
-        for number, (first, end) in enumerate(itertools.pairwise([0, *merge_at])):
-            slots, spread = steps[:, :, first:end], np.repeat(weights, workers, axis=0)
+        firsts = range(0, steps.shape[2], merge_every)
+        velocity, rates = np.zeros_like(weights), self._outer_rates(len(firsts))
+        for number, first in enumerate(firsts):
+            slots, spread = steps[:, :, first : first + merge_every], np.repeat(weights, workers, axis=0)
             slots = (
                 np.where(judge.goes_on[:, np.newaxis, np.newaxis, np.newaxis], slots, -1) if self.stopping else slots
             )
@@ -77,7 +76,7 @@ class Rounds:
                     velocity = outer.momentum * velocity + step
                     step = rates[number] * (step + outer.momentum * velocity if outer.nesterov else velocity)
                 weights = weights + step
-            if judge.is_due(done := min(span.start + end * workers, span.stop)):
+            if judge.is_due(done := min(span.start + (first + merge_every) * workers, span.stop)):
                 place = {name: settings[name] for name in ("backend", "threads")}
                 judge.record(done, weights, evaluate(self.net, weights, self.scored, progress=False, **place).loss)
                 if not judge.goes_on.any():
