@@ -26,7 +26,7 @@ from . import output
 
 MODEL = "distilbert/distilgpt2"
 SEEDS = 3
-READINGS = (("adamw", 8), ("sgd", 8), ("adamw", 32), ("sgd", 32), ("adamw", 128))  # with the steps a book
+READINGS = (("adamw", 8), ("sgd", 8), ("adamw", 32), ("sgd", 32), ("adamw", 192))  # with the steps a book
 
 
 def character_map(books: Sequence[str], background: str, out: Path) -> dict[str, Any]:
@@ -85,7 +85,7 @@ def main() -> None:
 
     axes = "Overlap", "Sum - in turn"
     points, starts = np.array([table["columns"][axis] for axis in axes], float), np.array(table["keys"]["Has read"])
-    series = {f"small, has read {start}": points[:, starts == start] for start in dict.fromkeys(starts)}
+    series = {f"small transformer that has read {start}": points[:, starts == start] for start in dict.fromkeys(starts)}
     series["distilgpt2"] = np.array([[found[axis] for found in readings.values()] for axis in axes])
     panel = kit.Points(
         "When can deltas be added?",

@@ -236,6 +236,7 @@ def test_divergence_is_counted(text_of, json_of, in_the_engine):
     }
     table = text_of(*BOOKS, *QUICK, "--lr", "1e38")
     assert "2 of 2" in table
+    assert ("trained by PyTorch" in table) != in_the_engine
     assert "try another --lr" in table
 
 

@@ -8,7 +8,8 @@ import orderengine as oe
 from orderengine.cli import main
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL]
 
 
 def examples(page):
@@ -45,6 +46,14 @@ def test_links_lead_to_files_and_headings(page):
         assert not anchor or anchor in anchors(linked)
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_files_that_are_named_exist(page):
+    folders = "benchmarks|csrc|examples|python|scripts|tests|triton_backend|.ci"
+    named = re.findall(rf"`((?:{folders})/[\w./-]+)`", page.read_text(encoding="utf-8"))
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_readme_lists_the_pages_in_the_order_of_the_manual():
+    listed = re.findall(r"^\|[^[]*\[.*?\]\(docs/(.*?)\)", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
+    assert listed == re.findall(r"- (.*\.md)", (ROOT / "mkdocs.yml").read_text("utf-8"))
+    assert sorted(listed) == [page.name for page in MANUAL]

@@ -33,7 +33,9 @@ def as_table(report: Report) -> str:
 
 def _setup(report: Report) -> list[str]:
     setup = report.setup
-    lines = [f"Model: {setup.model['name']}"] if setup.model else []
+    lines = []
+    if model := setup.model:
+        lines.append(f"Model: {model['name']}{', trained by PyTorch' if model['trained_by'] == 'pytorch' else ''}")
     if sizes := setup.transformer:
         lines.append(
             "Model: a transformer of {layers} layers, dim {dim}, {heads} heads and context {context}".format(**sizes)

@@ -160,7 +160,7 @@ class Points:
             note = f" (up to {lost.max():.0f} lost)" if lost.any() else ""
             look: dict[str, Any] = {"fmt": marker, "color": colour, "ms": 3.5, "linewidth": 0.7}
             axes.errorbar(mean[0], mean[1], y_reach, x_reach, label=label + note, **look)
-        _mark(axes, self.marks)
+        _mark(axes, self.marks, height=0.78)
         sides = (axes.xaxis, axes.set_xscale), (axes.yaxis, axes.set_yscale)
         for (axis, scale), within in zip(sides, self.linear_within or (), strict=False):
             if 0 < within < np.inf:
@@ -242,12 +242,12 @@ def draw(panels: Sequence[Panel]) -> Figure:
     return figure
 
 
-def _mark(axes: Axes, marks: Mapping[str, float] | None) -> None:
+def _mark(axes: Axes, marks: Mapping[str, float] | None, height: float = 0.5) -> None:
     for label, place in (marks or {}).items():
         if place == place:  # not NaN; it may be a word or a date
             axes.axvline(place, color=_INK, linewidth=0.8, linestyle=":")
             along = axes.get_xaxis_transform()
-            axes.text(place, 0.5, label, transform=along, rotation=90, ha="right", va="center", fontsize=9)
+            axes.text(place, height, label, transform=along, rotation=90, ha="right", va="center", fontsize=9)
 
 
 def _labels_a_row(labels: Sequence[str]) -> int:
