@@ -52,7 +52,10 @@ def imported(node: ast.AST, package: str) -> list[str]:
 
 
 def python_uses(root: Path) -> Iterator[Use]:
-    for folder, top in ((root / "python/orderengine", "orderengine"), (root / "triton_backend", "orderengine.kernels")):
+    for folder, top in (
+        (root / "python/orderengine", "orderengine"),
+        (root / "triton_backend/kernels", "orderengine.kernels"),
+    ):
         for path in sorted(folder.rglob("*.py")):
             module = ".".join([top, *path.relative_to(folder).with_suffix("").parts])
             for node in () if module in DOORS else ast.walk(ast.parse(path.read_bytes())):

@@ -16,7 +16,7 @@ CHECK = ROOT / ".ci" / "check_layers.py"
         ("python/orderengine/_train.py", "from . import sweeps", "thin may not use sweeps"),
         ("python/orderengine/sweeps/job.py", "from .. import merge", "sweeps may not use analysis"),
         ("python/orderengine/analysis/a/b.py", "def f(): from ...cli.sweep import run", "analysis may not use cli"),
-        ("triton_backend/plan.py", "import orderengine.studies", "kernels may not use studies"),
+        ("triton_backend/kernels/plan.py", "import orderengine.studies", "kernels may not use studies"),
         ("csrc/cpu/tiles.cpp", '#include "../cuda/plan.h"', "cpu may not use cuda"),
         ("csrc/bindings/module.cpp", '#include "core/error.h"', "bindings may not use core"),
         ("python/orderengine/cli/sweep.py", "from ..sweeps import load", None),
