@@ -317,6 +317,7 @@ def test_books_too_short_for_the_map_leave_it_the_built_in_ones(everything):
     ("words", "cause"),
     [
         ("curriculum --net transformer", "'curriculum' has no transformer"),
+        ("books --b nothing.txt b.txt", "cannot read 'nothing.txt'"),
         ("books --longest 8", "only the study 'adding'"),
         ("--net transformer --background a.txt", "only the study 'adding'"),
         ("adding --longest 3", "from 4 to"),

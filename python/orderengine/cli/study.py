@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", help=f"the folder for {PAGE} and its data (default: study-NAME)")
     add("--seeds", type=count_up_to(1000), metavar="N", help="repeats of each study (default: its own, from 4 to 100)")
     add("--books", nargs=2, dest="texts", metavar=("A", "B"), help="two text files, for the studies that read text")
+    add("--b", nargs=2, dest="texts", help=argparse.SUPPRESS)  # released as short for --books
     add("--background", metavar="FILE", help="for 'adding', what the model has read before (default: more of A and B)")
     longest = count_up_to(100_000, lowest=FEWEST_STEPS)
     add("--longest", type=longest, metavar="N", help="for 'adding', the most steps a book (default: 16)")
