@@ -1,7 +1,7 @@
 """Uses an installed orderengine as its users would. Run it outside the checkout.
 
 check_install.py jobs with|without   runs the main jobs, and prints a digest of their results; is there CUDA code?
-check_install.py EXTRA               uses what the extra adds; without the extra, prints the cure and exits with 3
+check_install.py EXTRA               uses what the extra adds; without the extra, prints the remedy and exits with 3
 """
 
 import contextlib
@@ -88,9 +88,9 @@ def main(name: str, *arguments: str) -> None:
     try:
         return {"dask": use_dask, "llm": use_llm, "torch": use_torch, "triton": use_triton}[name]()
     except (ImportError, RuntimeError, oe.BackendUnavailable) as refusal:
-        if not (cure := re.search(r"pip install '?orderengine\[\w+\]'?", str(refusal))):
+        if not (remedy := re.search(r"pip install '?orderengine\[\w+\]'?", str(refusal))):
             raise
-        print(cure[0])
+        print(remedy[0])
         sys.exit(3)
 
 

@@ -66,7 +66,8 @@ Mask BatchReader<T>::read_mask(const oe_array& mask) {
   host_mask_ = {};
   if (mask.ndim == 0) return {};
   check_place(mask, "mask");
-  if (mask.type != OE_UINT8 || mask.rows != runs_ || (mask.ndim == 2 && mask.columns != examples_per_run_)) {
+  if (mask.type != OE_UINT8) refuse("mask must hold booleans, which from C are OE_UINT8");
+  if (mask.rows != runs_ || (mask.ndim == 2 && mask.columns != examples_per_run_)) {
     refuse("mask has shape ", shape_of(mask), ", but must be booleans (", runs_, ",) or (", runs_, ", ",
            examples_per_run_, ")");
   }

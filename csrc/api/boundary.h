@@ -75,7 +75,7 @@ std::vector<Options> all_sized(const Options* given, int64_t count, const char* 
   const size_t spacing = sized(given, name).size;
   std::vector<Options> all;
   for (const auto* next = reinterpret_cast<const char*>(given); count-- > 0; next += spacing) {
-    all.push_back(sized(reinterpret_cast<const Options*>(next), name));
+    all.push_back(sized(reinterpret_cast<const Options*>(next), join(name, "[", all.size(), "]").c_str()));
   }
   return all;
 }

@@ -1,3 +1,4 @@
+// A data set: the caller's arrays, checked against a network and converted to the type that it trains in.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// The C API's functions for ensembles.
 #include <mutex>
 #include <variant>
 

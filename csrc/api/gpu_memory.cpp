@@ -1,3 +1,4 @@
+// The C API's memory on a GPU, for callers who don't use CUDA themselves.
 #include "api/boundary.h"
 #include "api/input_array.h"
 #include "cuda/backend.h"

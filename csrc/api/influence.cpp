@@ -1,3 +1,4 @@
+// oe_influence: checks the job, its targets and its probes, and hands it to a back end.
 #include "api/checked_job.h"
 
 namespace oe {

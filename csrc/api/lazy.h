@@ -1,3 +1,4 @@
+// Conversions that a handle makes on first use, and shares between threads.
 #pragma once
 
 #include <atomic>

@@ -70,8 +70,17 @@ void Builder::lower_layers(size_t end, const std::string& place, const std::stri
     }
     kind_name_ = wanted;
     place_ = join(list_place_, " (", kind_name_, ")");
+    unread_ = {layer.activation != nullptr, layer.p != 0, layer.layers != 0};
     Operations::visit(kind_, [&]<class Kind>(Kind) { Kind::lower(layer, *this); });
+    refuse_unread();
   }
+}
+
+// Passing over one of these would give the caller another network than the one meant.
+void Builder::refuse_unread() const {
+  if (unread_.activation) refuse("it takes no activation; follow it with an 'activation' layer");
+  if (unread_.p) refuse("it takes no p; follow it with a 'dropout' layer");
+  if (unread_.layers) refuse("it takes no layers; only a 'residual' has any inside it");
 }
 
 int Builder::size(int64_t value, const char* name) const {
@@ -79,10 +88,14 @@ int Builder::size(int64_t value, const char* name) const {
   return static_cast<int>(value);
 }
 
-int Builder::activation(const char* name) const { return activation_named(name, join(place_, ": activation").c_str()); }
+int Builder::activation(const char* name) {
+  unread_.activation = false;
+  return activation_named(name, join(place_, ": activation").c_str());
+}
 
 double Builder::probability(double p, const char* name) {
   if (!(p >= 0 && p < 1)) refuse(name, " is ", p, ", but must be from 0 to below 1");
+  unread_.p = false;
   out_.program.has_dropout |= p > 0;
   return p;
 }
@@ -184,6 +197,8 @@ void Builder::flatten() {
 void Builder::residual(int64_t count) {
   require_between(count, 1, static_cast<int64_t>(end_ - next_), join(place_, ": the number of its layers"));
   if (nesting_ == kDeepestNesting) refuse("residuals nest at most ", kDeepestNesting, " deep");
+  unread_.layers = false;
+  refuse_unread();
   const std::string place = place_;
   const int skip = last_index(out_.values);
   append({}, width());

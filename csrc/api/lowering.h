@@ -40,7 +40,7 @@ class Builder {
 
   // These check one of the layer's numbers, and return it.
   int size(int64_t value, const char* name) const;  // NOLINT(modernize-use-nodiscard)
-  int activation(const char* name) const;           // NOLINT(modernize-use-nodiscard)
+  int activation(const char* name);
   double probability(double p, const char* name);
   int read(int64_t width, const char* name);  // which the value in hand must have
   int read_tokens(int64_t vocabulary);
@@ -62,6 +62,7 @@ class Builder {
 
  private:
   void lower_layers(size_t end, const std::string& place, const std::string& path);
+  void refuse_unread() const;
   void keep_scored_rows_only();
   void assign_error_buffers();
   void recognise_mlp();
@@ -76,7 +77,10 @@ class Builder {
   const char* kind_name_ = "";
   std::string list_place_;  // "layers[2]"
   std::string place_;
-  std::string path_;         // "2.0"
+  std::string path_;  // "2.0"
+  struct {
+    bool activation, p, layers;
+  } unread_{};               // fields that the layer in hand sets, and that its kind has yet to read
   int flattened_ = kAbsent;  // the first value whose width is that of one position, since the context is not yet known
   int tables_ = 0;
   int matrices_ = 0;

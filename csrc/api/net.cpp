@@ -49,7 +49,7 @@ std::vector<oe_layer> layers_of(const oe_net_options& options) {
     oe_layer& layer = layers.emplace_back(oe_default_layer(kind));
     layer.inputs = inputs;
     layer.outputs = outputs;
-    layer.activation = options.activation;
+    layer.activation = std::string_view(kind) == "activation" ? options.activation : nullptr;
     layer.bias = options.bias;
   };
   if (options.vocabulary != 0 || options.embedding_dim != 0) {

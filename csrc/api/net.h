@@ -1,3 +1,4 @@
+// A network's handle, and the checks of weights against it.
 #pragma once
 
 #include <orderengine/orderengine.h>

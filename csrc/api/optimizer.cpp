@@ -103,7 +103,12 @@ OptimizerTraits optimizer_traits(int kind) {
 
 CheckedOptimizer::CheckedOptimizer(const oe_optimizer* given, const Lowered* net, RunCount& runs) {
   const oe_optimizer options = sized(given, "optimizer");
-  require_between(options.kind, 0, Optimizers::kCount - 1, "the optimizer's kind");
+  if (options.kind < 0 || options.kind >= Optimizers::kCount) {
+    std::string names;
+    for (int kind = 0; kind < Optimizers::kCount; ++kind) names += join(", '", optimizer_traits(kind).name, "'");
+    refuse("the optimizer's kind is ", options.kind, ", but must be what oe_optimizer_kind gives for one of",
+           names.substr(1));
+  }
   optimizer_.kind = options.kind;
   GivenSettings settings(options.settings, "settings");
   const auto take = [&](const Setting& setting, PerRun<double>& values) {

@@ -1,3 +1,4 @@
+// Checks an optimizer's settings, picks its formula, and groups the tensors by their scales.
 #pragma once
 
 #include <vector>

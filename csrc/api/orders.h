@@ -1,3 +1,4 @@
+// Checks the parts of orders, and lays them out in steps for a batch size.
 #pragma once
 
 #include <deque>

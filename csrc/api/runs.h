@@ -1,3 +1,4 @@
+// How many runs a call has.
 #pragma once
 
 #include "api/boundary.h"

@@ -1,3 +1,4 @@
+// Checks a schedule, which is an array or a shape with settings.
 #pragma once
 
 #include "api/runs.h"

@@ -112,7 +112,8 @@ class Trial {
       layer.inputs = layers.size() == 1 ? shape.vocabulary : kDim;
       layer.outputs = kDim;
       layer.context = 3;
-      layer.heads = layer.layers = 2;
+      layer.heads = 2;
+      layer.layers = std::string_view(kind) == "residual" ? 2 : 0;
     }
     return {layers, shape.loss};
   }

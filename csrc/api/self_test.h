@@ -1,3 +1,4 @@
+// What a GPU must pass before "auto" trusts it with a job.
 #pragma once
 
 #include "core/backend.h"

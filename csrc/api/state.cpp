@@ -76,24 +76,24 @@ OwnedState::OwnedState(int32_t optimizer_family, oe_type type, int64_t runs, int
   const double row_bytes = static_cast<double>(params) * static_cast<double>(number_bytes(type));
   require_memory(static_cast<double>(runs) * (row_bytes * (1 + moments) + 2 * sizeof(int64_t)), "a state");
   family = optimizer_family;
-  for (int index = 0; index <= moments; ++index) add_slot(index, type, runs, params);
+  for (int index = 0; index <= moments; ++index) add_section(index, type, runs, params);
   counts_.resize(static_cast<size_t>(runs), 0);
   counts_.resize(2 * static_cast<size_t>(runs), -1);
   steps_taken = counts_.data();
   diverged_at = counts_.data() + runs;
 }
 
-void OwnedState::add_slot(int index, oe_type type, int64_t runs, int64_t params) {
-  slots_[index].resize(static_cast<size_t>(runs * params * number_bytes(type)));
-  this->*kStateArrays[index].member = oe_matrix(slots_[index].data(), type, runs, params);
+void OwnedState::add_section(int index, oe_type type, int64_t runs, int64_t params) {
+  sections_[index].resize(static_cast<size_t>(runs * params * number_bytes(type)));
+  this->*kStateArrays[index].member = oe_matrix(sections_[index].data(), type, runs, params);
 }
 
 void OwnedState::add_watch(bool with_best_weights) {
   watches_.resize(static_cast<size_t>(weights.rows));
   watch = watches_.data();
   if (!with_best_weights) return;
-  require_memory(static_cast<double>(slots_[0].size()), "a state");
-  add_slot(kBestWeights, weights.type, weights.rows, weights.columns);
+  require_memory(static_cast<double>(sections_[0].size()), "a state");
+  add_section(kBestWeights, weights.type, weights.rows, weights.columns);
 }
 
 OwnedState::OwnedState(const oe_state& source)
@@ -105,12 +105,12 @@ OwnedState::OwnedState(const oe_state& source)
     std::copy_n(source.watch, weights.rows, watches_.begin());
   }
   for (int index = 0; index <= kBestWeights; ++index) {
-    if (slots_[index].empty()) continue;
+    if (sections_[index].empty()) continue;
     const InputArray input(source.*kStateArrays[index].member, "a state");
     const oe_array rows = input.on_host();
     for (int64_t row = 0; row < rows.rows; ++row) {
       std::copy_n(static_cast<const std::byte*>(rows.data) + row * rows.row_stride * width, rows.columns * width,
-                  slots_[index].data() + row * rows.columns * width);
+                  sections_[index].data() + row * rows.columns * width);
     }
   }
   if (source.steps_taken == nullptr) return;  // bare weights
@@ -121,8 +121,10 @@ OwnedState::OwnedState(const oe_state& source)
 Start::Start(const Network& net, const oe_array& init, const oe_state* state)
     : state_(state != nullptr ? sized(state, "state") : oe_default_state()), is_fresh_(state == nullptr) {
   if (!is_fresh_ && init.ndim != 0) refuse("init and state were both given, but only one will do");
+  if (is_fresh_ && init.ndim == 0 && init.data == nullptr)
+    refuse("neither init nor state was given, but one is needed");
   if (is_fresh_) state_.weights = init;
-  check_weights(net, state_.weights, "init");
+  check_weights(net, state_.weights, is_fresh_ ? "init" : "the state");
   if (!is_fresh_) check_state(state_);
 }
 

@@ -44,22 +44,22 @@ class OwnedState : public oe_state {
 
   [[nodiscard]] std::vector<oe_watch>& watches() { return watches_; }
   // As in kStateArrays. One that is absent is empty.
-  [[nodiscard]] std::vector<std::byte>& slot(int index) { return slots_[index]; }
+  [[nodiscard]] std::vector<std::byte>& section(int index) { return sections_[index]; }
   // Every steps_taken, then every diverged_at.
   [[nodiscard]] std::vector<int64_t>& counts() { return counts_; }
 
   template <class T>
   [[nodiscard]] StateOut<T> from_row(int64_t row) {
     const auto at = [&](int index) {
-      return slots_[index].empty() ? nullptr : reinterpret_cast<T*>(slots_[index].data()) + row * weights.columns;
+      return sections_[index].empty() ? nullptr : reinterpret_cast<T*>(sections_[index].data()) + row * weights.columns;
     };
     return {at(0), {at(1), at(2), at(3)}, counts_.data() + row, counts_.data() + weights.rows + row};
   }
 
  private:
-  void add_slot(int index, oe_type type, int64_t runs, int64_t params);
+  void add_section(int index, oe_type type, int64_t runs, int64_t params);
 
-  std::vector<std::byte> slots_[std::size(kStateArrays)];
+  std::vector<std::byte> sections_[std::size(kStateArrays)];
   std::vector<oe_watch> watches_;
   std::vector<int64_t> counts_;
 };

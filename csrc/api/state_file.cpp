@@ -1,4 +1,4 @@
-// The file that holds a state. docs/stepping.md describes its format.
+// The file that holds a state. docs/formats.md describes its format.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -7,6 +7,7 @@
 #include "api/input_array.h"
 #include "api/optimizer.h"
 #include "api/state.h"
+#include "core/phases.h"
 #include "host/file.h"
 
 namespace oe {
@@ -84,6 +85,7 @@ void save(const oe_state& state, const char* path) {
                       static_cast<uint16_t>(moments_in(state)),
                       runs,
                       static_cast<uint64_t>(state.weights.columns)};
+  const Range range(Phase::kCopies, state.weights.rows);
   AtomicFile file(path);
   Checksum checksum;
   const auto write = [&](const void* data, size_t bytes) {
@@ -146,6 +148,7 @@ Header read_header(InputFile& file, const char* path, Extension& extension) {
 }
 
 std::unique_ptr<OwnedState> load(const char* path) {
+  const Range range(Phase::kCopies, 0);
   InputFile file(path);
   Extension extension{};
   const Header header = read_header(file, path, extension);
@@ -164,7 +167,7 @@ std::unique_ptr<OwnedState> load(const char* path) {
   };
   read(state->counts());
   read(state->watches());
-  for (int slot = 0; slot <= kBestWeights; ++slot) read(state->slot(slot));
+  for (int section = 0; section <= kBestWeights; ++section) read(state->section(section));
   uint32_t seal = 0;
   file.read(&seal, sizeof(seal));
   if (seal != checksum.value()) refuse("'", path, "' is corrupt: its checksum does not match");

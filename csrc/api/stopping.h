@@ -51,7 +51,7 @@ class Watches {
     if (state.watch == nullptr) state.add_watch(keep_best());
     state.watches()[static_cast<size_t>(row)] = (*this)[run];
     if (keep_best())
-      std::copy_n(best(run), params_, reinterpret_cast<T*>(state.slot(kBestWeights).data()) + row * params_);
+      std::copy_n(best(run), params_, reinterpret_cast<T*>(state.section(kBestWeights).data()) + row * params_);
   }
 
   // A mask on the host, less the runs that have stopped.

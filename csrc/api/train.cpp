@@ -1,3 +1,4 @@
+// oe_train: checks the job, and hands it to a back end.
 #include "api/checked_job.h"
 #include "core/demands.h"
 

@@ -1,3 +1,4 @@
+// influence, and the arrays that it fills.
 #include "bindings/job.h"
 
 namespace oe::bindings {
@@ -10,9 +11,9 @@ std::vector<const oe_dataset*> handles_of(const py::tuple& sets) {
 }
 
 // The arrays of oe_influence_outputs in its order, with an axis of slots within each step; and then the report.
-py::tuple influence(const py::tuple& parts, const py::tuple& target_sets, const py::tuple& probe_sets,
+py::tuple influence(const py::tuple& record, const py::tuple& target_sets, const py::tuple& probe_sets,
                     py::ssize_t examples, double memory, const Execution& execution) {
-  const Job job(parts);
+  const Job job(record);
   const auto targets = handles_of(target_sets);
   const auto probes = handles_of(probe_sets);
   const oe_influence_options options{sizeof(options), &job.options(),     targets.data(), std::ssize(targets),

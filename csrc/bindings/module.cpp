@@ -1,3 +1,4 @@
+// The module orderengine._native.
 #include "bindings/support.h"
 
 PYBIND11_MODULE(_native, module) {

@@ -1,3 +1,4 @@
+// train, and the arrays that it fills.
 #include "bindings/job.h"
 
 namespace oe::bindings {
@@ -51,13 +52,13 @@ py::dict allocate_outputs(const Job& job, const py::object& gpu_allocator, oe_tr
   return arrays;
 }
 
-py::tuple check_training(const py::tuple& parts) {
-  const oe_train_shape shape = Job(parts).shape();
+py::tuple check_training(const py::tuple& record) {
+  const oe_train_shape shape = Job(record).shape();
   return py::make_tuple(shape.runs, shape.moments, shape.has_held_out_accuracy != 0, shape.batch_size);
 }
 
-py::tuple train(const py::tuple& parts, const py::object& gpu_allocator, const Execution& execution) {
-  const Job job(parts);
+py::tuple train(const py::tuple& record, const py::object& gpu_allocator, const Execution& execution) {
+  const Job job(record);
   oe_train_outputs out = oe_default_train_outputs();
   const py::dict arrays = allocate_outputs(job, gpu_allocator, out);
   execution.run([&](const oe_execution* options) { return oe_train(&job.options(), options, &out); });

@@ -24,7 +24,8 @@ std::string Piece::join(std::initializer_list<Piece> pieces) {
 void Piece::refuse(std::initializer_list<Piece> pieces) { throw Error(OE_INVALID_ARGUMENT, join(pieces)); }
 
 std::string in_units(double bytes) {
-  const char* unit = "bytes";
+  const char* unit = bytes == 1 ? "byte" : "bytes";
+  const int decimals = bytes < 1024 ? 0 : 1;
   for (const char* larger : {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}) {
     if (bytes < 1024) break;
     bytes /= 1024;
@@ -32,7 +33,7 @@ std::string in_units(double bytes) {
   }
   std::ostringstream text;
   text.imbue(std::locale::classic());
-  text << std::fixed << std::setprecision(1) << bytes << " " << unit;
+  text << std::fixed << std::setprecision(decimals) << bytes << " " << unit;
   return text.str();
 }
 

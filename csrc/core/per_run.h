@@ -1,3 +1,4 @@
+// Inputs that differ by run, or that all runs share.
 #pragma once
 
 #include <cstdint>

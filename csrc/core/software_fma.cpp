@@ -1,3 +1,4 @@
+// A correctly rounded fused multiply-add in integer arithmetic, for CPUs without the instruction.
 #include <algorithm>
 #include <bit>
 #include <utility>

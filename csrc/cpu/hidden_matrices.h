@@ -28,22 +28,22 @@ class HiddenMatrices {
   }
 
   // Moves a layer's matrix by its gradient times `factor`, and clears that.
-  __attribute__((noinline)) void move(const TileLayer<T>& layer, const Parameters<V>& slots, const Update<V>& lanes,
+  __attribute__((noinline)) void move(const TileLayer<T>& layer, const Parameters<V>& sections, const Update<V>& lanes,
                                       T factor) {
     Update<T> update{};
     set_fields(update, lanes, [](T& field, V value) { field = value[0]; });
-    const int64_t to_buffer = slots.spacing() * kLanes<T>;
-    const int64_t to_gradient = (slots.gradient_of(slots.weights()) - slots.weights()) * kLanes<T>;
+    const int64_t to_buffer = sections.spacing() * kLanes<T>;
+    const int64_t to_gradient = (sections.gradient_of(sections.weights()) - sections.weights()) * kLanes<T>;
     T squares = 0;
     matrix_.begin(layer.outputs, layer.inputs);
-    layer.for_each_weight(slots.weights(), [&](int o, int i, T* weight) OE_INLINE_LAMBDA {
+    layer.for_each_weight(sections.weights(), [&](int o, int i, T* weight) OE_INLINE_LAMBDA {
       const T direction = Muon::direction(update, weight[to_gradient] * factor, weight[to_buffer]);
       weight[to_gradient] = 0;
       squares = fma(direction, direction, squares);
       matrix_.entry(o, i) = direction;
     });
     matrix_.run(iteration_, greater(iteration_.eps, sqrt(squares)));
-    layer.for_each_weight(slots.weights(), [&](int o, int i, T* weight) OE_INLINE_LAMBDA {
+    layer.for_each_weight(sections.weights(), [&](int o, int i, T* weight) OE_INLINE_LAMBDA {
       *weight = Muon::moved(update, matrix_.entry(o, i), *weight);
     });
   }

@@ -35,8 +35,8 @@ struct LaneLayer : LinearLayer {
   }
 
   // One of the `forward` panels. Row 0 is the bias.
-  [[nodiscard]] OE_INLINE Rows<V> panel(V* slot, int index) const {
-    return {slot + panel_offset(index), panel_stride(index)};
+  [[nodiscard]] OE_INLINE Rows<V> panel(V* section, int index) const {
+    return {section + panel_offset(index), panel_stride(index)};
   }
 
   // Each row starts at the constant 1, if there is a bias.

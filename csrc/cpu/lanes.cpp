@@ -29,9 +29,9 @@ class LaneGroup final : public Group<T> {
         program_(*net_.program),
         worker_(worker),
         layers_(program_.ops.count, [&](int index) { return Layer(shape, index); }),
-        slot_vectors_(place_weights()),
+        section_vectors_(place_weights()),
         places_(static_cast<int>(net_.params), [](int) { return 0; }),
-        parameters_(shape, slot_vectors_, shape.accumulates),
+        parameters_(shape, section_vectors_, shape.accumulates),
         accumulates_(shape.accumulates),
         whole_step_(shape),
         stretches_(program_.tensors.count, [](int) { return Stretch<V>{}; }),
@@ -47,7 +47,7 @@ class LaneGroup final : public Group<T> {
     }
   }
 
-  void load(Slot slot, const T* const* flats) override {
+  void load(Section section, const T* const* flats) override {
     const T* any = nullptr;
     for (int lane = 0; lane < kLanes<T>; ++lane) any = flats[lane] != nullptr ? flats[lane] : any;
     if (any == nullptr) return;
@@ -55,15 +55,15 @@ class LaneGroup final : public Group<T> {
     const T* rows[kLanes<T>];
     for (int lane = 0; lane < kLanes<T>; ++lane) rows[lane] = flats[lane] != nullptr ? flats[lane] : any;
     const auto is_given = from_lanes<T>([&](int lane) { return static_cast<T>(flats[lane] != nullptr); }) > T{0};
-    V* to = parameters_.at(slot);
+    V* to = parameters_.at(section);
     for_each_column<T>(
         static_cast<int>(net_.params), [&](int lane) OE_INLINE_LAMBDA { return rows[lane]; },
         [&](int index, V column) OE_INLINE_LAMBDA { to[places_[index]] = is_given ? column : to[places_[index]]; });
   }
 
-  void store(Slot slot, T* const* flats) override {
+  void store(Section section, T* const* flats) override {
     sweeps_.settle();
-    const V* from = parameters_.at(slot);
+    const V* from = parameters_.at(section);
     int first = 0;
     for (; first + kLanes<T> <= net_.params; first += kLanes<T>) {
       for_each_column<T>(
@@ -78,9 +78,9 @@ class LaneGroup final : public Group<T> {
     }
   }
 
-  void clear(Slot slot) override {
+  void clear(Section section) override {
     sweeps_.settle();
-    parameters_.clear(slot);
+    parameters_.clear(section);
   }
 
   void set_loss(Loss loss) override { net_.loss = loss; }
@@ -93,7 +93,7 @@ class LaneGroup final : public Group<T> {
   }
 
   void restrain(int lane, const Optimizer& optimizer, int64_t run) override {
-    if (whole_step_.restrain(lane, optimizer, run)) clear(Slot::kGradient);
+    if (whole_step_.restrain(lane, optimizer, run)) clear(Section::kGradient);
   }
 
   void step(const Data<T>& data, const Block<T>& block, Totals& totals) override {
@@ -300,8 +300,8 @@ class LaneGroup final : public Group<T> {
   Learn when_ = Learn::kNow;
   Worker& worker_;
   Array<Layer> layers_;
-  int64_t slot_vectors_;
-  Array<int> places_;  // in a slot, of each weight of the flat layout
+  int64_t section_vectors_;
+  Array<int> places_;  // in a section, of each weight of the flat layout
   Parameters<V> parameters_;
   bool accumulates_;
   WholeStep<V, true> whole_step_;

@@ -7,7 +7,7 @@
 
 namespace oe::inline OE_TARGET {
 
-// One array for each slot, all in the same layout and a fixed distance apart.
+// One array for each section, all in the same layout and a fixed distance apart.
 template <class V>
 class Parameters {
  public:
@@ -23,11 +23,11 @@ class Parameters {
   [[nodiscard]] OE_INLINE V* weights() const { return memory_.as<V>(); }
   [[nodiscard]] OE_INLINE V* gradient_of(V* weight) const { return weight + gradient_; }
 
-  [[nodiscard]] OE_INLINE V* at(Slot slot) const {
-    return weights() + (slot == Slot::kGradient ? gradient_ : static_cast<int>(slot) * spacing_);
+  [[nodiscard]] OE_INLINE V* at(Section section) const {
+    return weights() + (section == Section::kGradient ? gradient_ : static_cast<int>(section) * spacing_);
   }
 
-  void clear(Slot slot) const { memset(at(slot), 0, static_cast<size_t>(vectors_) * sizeof(V)); }
+  void clear(Section section) const { memset(at(section), 0, static_cast<size_t>(vectors_) * sizeof(V)); }
 
   // Updates `count` weights from their gradient times `factor`, and clears it.
   __attribute__((noinline)) void update_from(const Update<V>& given, V factor, V* gradient, V* weights,
@@ -100,9 +100,9 @@ struct UpdateFromStack : AtWeights<V> {
   // A wide network's weights and moments come from beyond the second-level cache.
   OE_INLINE void prefetch(int64_t bytes) const {
     OE_UNROLL
-    for (int slot = 0; slot < 3; ++slot) {
-      __builtin_prefetch(reinterpret_cast<const char*>(this->weights.data + slot * this->parameters->spacing()) + bytes,
-                         0, 2);
+    for (int section = 0; section < 3; ++section) {
+      __builtin_prefetch(
+          reinterpret_cast<const char*>(this->weights.data + section * this->parameters->spacing()) + bytes, 0, 2);
     }
   }
 
@@ -148,7 +148,7 @@ OE_INLINE void by_length_of(Rule rule, Unrolled unrolled, Other other) {
 
 enum class Learn { kNow, kLater };
 
-// Computes the gradient of rows x columns weights, and either updates them or adds it to the gradient slot.
+// Computes the gradient of rows x columns weights, and either updates them or adds it to the gradient section.
 template <class V, class Left, class Right>
 OE_INLINE void gradient_product(Learn learn, int rows, int columns, int examples, Left inputs, Right errors,
                                 const Parameters<V>& parameters, Rows<V> weights) {

@@ -23,30 +23,30 @@ class Tables {
 
   [[nodiscard]] OE_INLINE bool any() const { return starts_[tensors_.count] != 0; }
 
-  [[nodiscard]] OE_INLINE Grid<V> at(Slot slot, int tensor) const {
-    return {scalars(parameters_.at(slot) + starts_[tensor]), vectors_of(tensor) * kLanes<T>};
+  [[nodiscard]] OE_INLINE Grid<V> at(Section section, int tensor) const {
+    return {scalars(parameters_.at(section) + starts_[tensor]), vectors_of(tensor) * kLanes<T>};
   }
 
   // A weight in a product that is not finite spoils the loss by itself, but a row of a table may go unread.
   [[nodiscard]] bool is_spoiled() const { return !Lanes<V>::all_finite(witness_); }
 
-  void load(Slot slot, const T* flat) {
-    if (slot == Slot::kWeights) witness_ = V{};
+  void load(Section section, const T* flat) {
+    if (section == Section::kWeights) witness_ = V{};
     for_each_tensor([&](int index, const Tensor& tensor) {
       for (int64_t r = 0; r < tensor.rows; ++r) {
         copy_padded(flat + tensor.offset + r * tensor.columns, tensor.columns,
-                    parameters_.at(slot) + starts_[index] + r * vectors_of(index));
+                    parameters_.at(section) + starts_[index] + r * vectors_of(index));
       }
-      if (slot == Slot::kWeights) watch(index, 0, tensor.rows);
+      if (section == Section::kWeights) watch(index, 0, tensor.rows);
     });
   }
 
-  void clear(Slot slot) const { parameters_.clear(slot); }
+  void clear(Section section) const { parameters_.clear(section); }
 
-  void store(Slot slot, T* flat) const {
+  void store(Section section, T* flat) const {
     for_each_tensor([&](int index, const Tensor& tensor) {
       for (int64_t r = 0; r < tensor.rows; ++r) {
-        memcpy(flat + tensor.offset + r * tensor.columns, at(slot, index).at(r, 0), sizeof(T) * tensor.columns);
+        memcpy(flat + tensor.offset + r * tensor.columns, at(section, index).at(r, 0), sizeof(T) * tensor.columns);
       }
     });
   }
@@ -108,7 +108,7 @@ class Tables {
 
   void watch(int tensor, int64_t first, int64_t count) {
     BitsOf<V> spoiled = bit_cast<BitsOf<V>>(witness_);
-    const Grid<V> weights = at(Slot::kWeights, tensor);
+    const Grid<V> weights = at(Section::kWeights, tensor);
     const int last = (tensors_[tensor].columns - 1) / kLanes<T> * kLanes<T>;
     const auto is_real = first_lanes<T>(tensors_[tensor].columns - last);
     for (int64_t r = first; r < first + count; ++r) {
@@ -120,7 +120,7 @@ class Tables {
 
   Network net_;
   List<Tensor> tensors_;
-  Array<int64_t> starts_;  // of each tensor in a slot, in vectors
+  Array<int64_t> starts_;  // of each tensor in a section, in vectors
   const Parameters<V>& in_products_;
   Parameters<V> parameters_;
   V witness_{};  // zero until a weight is not finite

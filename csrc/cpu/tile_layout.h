@@ -27,7 +27,7 @@ struct TileLayer : LinearLayer {
   Panels strips{};         // of the inputs, which the backward pass transposes one at a time
   double cycles = 0;       // of the crew's busiest member
   int64_t panel_rows = 0;  // the bias, the inputs, and zeros up to a whole vector of them
-  int64_t offset = 0;      // of the first panel in a slot
+  int64_t offset = 0;      // of the first panel in a section
   Units<V> in{};
   Units<V> out{};
 
@@ -51,8 +51,8 @@ struct TileLayer : LinearLayer {
   }
 
   // Row 0 is the bias.
-  [[nodiscard]] OE_INLINE Rows<V> panel(V* slot, int index) const {
-    return {slot + offset + panels.start(index) * panel_rows, panels.width(index)};
+  [[nodiscard]] OE_INLINE Rows<V> panel(V* section, int index) const {
+    return {section + offset + panels.start(index) * panel_rows, panels.width(index)};
   }
 
   // Each starts at the constant 1, if there is a bias.
@@ -63,8 +63,8 @@ struct TileLayer : LinearLayer {
   }
 
   // Both clear their target first, which brings it into the cache faster than a transpose's scattered stores would.
-  void pack(int index, const T* flat, V* slot) const {
-    const Rows<V> to = panel(slot, index);
+  void pack(int index, const T* flat, V* section) const {
+    const Rows<V> to = panel(section, index);
     const int64_t first = int64_t{panels.start(index)} * kLanes<T>;
     const int count = outputs_in(index);
     memset(to[1], 0, sizeof(V) * inputs * to.stride);
@@ -72,8 +72,8 @@ struct TileLayer : LinearLayer {
     transpose(flat + matrix + first * inputs, inputs, count, inputs, scalars(to)[1], scalars(to).stride);
   }
 
-  void unpack(int index, V* slot, T* flat) const {
-    const Rows<T> from = scalars(panel(slot, index));
+  void unpack(int index, V* section, T* flat) const {
+    const Rows<T> from = scalars(panel(section, index));
     const int64_t first = int64_t{panels.start(index)} * kLanes<T>;
     const int count = outputs_in(index);
     if (has_bias) memcpy(flat + bias + first, from[0], static_cast<size_t>(count) * sizeof(T));
@@ -83,9 +83,9 @@ struct TileLayer : LinearLayer {
 
   // Calls use(output, input, weight) in the order of the flat layout.
   template <class Use>
-  OE_INLINE void for_each_weight(V* slot, Use use) const {
+  OE_INLINE void for_each_weight(V* section, Use use) const {
     for (int index = 0; index < panels.count; ++index) {
-      const Rows<T> rows = scalars(panel(slot, index)).from_row(1);
+      const Rows<T> rows = scalars(panel(section, index)).from_row(1);
       for (int column = 0; column < outputs_in(index); ++column) {
         for (int i = 0; i < inputs; ++i) use(panels.start(index) * kLanes<T> + column, i, rows[i] + column);
       }

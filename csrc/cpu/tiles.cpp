@@ -30,8 +30,8 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
       : Base(shape.net, shape.capacity, worker),
         layers_(program_.ops.count,
                 [&](int index) { return TileLayer<T>(shape, program_.ops[index], worker.crew_size()); }),
-        slot_vectors_(place_weights()),
-        parameters_(shape, slot_vectors_, shape.accumulates),
+        section_vectors_(place_weights()),
+        parameters_(shape, section_vectors_, shape.accumulates),
         tables_(shape, parameters_),
         accumulates_(shape.accumulates),
         whole_step_(shape),
@@ -49,28 +49,30 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     }
   }
 
-  void load(Slot slot, const T* const* flats) override {
+  void load(Section section, const T* const* flats) override {
     if (flats[0] == nullptr) return;
-    tables_.load(slot, flats[0]);
+    tables_.load(section, flats[0]);
     for (SparseRow<T>& row : sparse_) row.forget_weights();
-    for_each_panel([&](const TileLayer<T>& layer, int panel) { layer.pack(panel, flats[0], parameters_.at(slot)); });
+    for_each_panel([&](const TileLayer<T>& layer, int panel) { layer.pack(panel, flats[0], parameters_.at(section)); });
   }
 
-  void store(Slot slot, T* const* flats) override {
+  void store(Section section, T* const* flats) override {
     if (flats[0] == nullptr) return;
-    tables_.store(slot, flats[0]);
-    for_each_panel([&](const TileLayer<T>& layer, int panel) { layer.unpack(panel, parameters_.at(slot), flats[0]); });
+    tables_.store(section, flats[0]);
+    for_each_panel(
+        [&](const TileLayer<T>& layer, int panel) { layer.unpack(panel, parameters_.at(section), flats[0]); });
   }
 
   // A few rows at a time from every panel, so that the tape, which is beyond the caches, is written front to back.
-  void store_sheets(Slot slot, const Sheets& layout, T* sheets) override {
+  void store_sheets(Section section, const Sheets& layout, T* sheets) override {
     constexpr int kRows = 8;
     constexpr int kAhead = 4096 / sizeof(T);
     for (int tensor = 0; tensor < layout.each.count; ++tensor) {
       const Sheet& sheet = layout.each[tensor];
       for (int top = 0; top < sheet.rows; top += kRows) {
         for_each_stretch(tensor, [&](const Stretch<V>& stretch) OE_INLINE_LAMBDA {
-          const Rows<V> from{stretch.slots->at(slot) + (stretch.weights - stretch.slots->weights()), stretch.width};
+          const Rows<V> from{stretch.sections->at(section) + (stretch.weights - stretch.sections->weights()),
+                             stretch.width};
           const Grid<V> to{sheets + sheet.offset + stretch.first * kLanes<T>, sheet.stride};
           const int columns = lesser(stretch.width * kLanes<T>, sheet.columns - stretch.first * kLanes<T>);
           for (int r = top; r < lesser(top + kRows, sheet.rows); ++r) {
@@ -85,9 +87,9 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     this->worker_.spend(16 * layout.size);
   }
 
-  void clear(Slot slot) override {
-    tables_.clear(slot);
-    parameters_.clear(slot);
+  void clear(Section section) override {
+    tables_.clear(section);
+    parameters_.clear(section);
   }
 
   void set_loss(Loss loss) override { net_.loss = loss; }
@@ -98,7 +100,7 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   }
 
   void restrain(int /*lane*/, const Optimizer& optimizer, int64_t run) override {
-    if (whole_step_.restrain(0, optimizer, run)) clear(Slot::kGradient);
+    if (whole_step_.restrain(0, optimizer, run)) clear(Section::kGradient);
     hidden_.set_run(optimizer, run);
   }
 
@@ -146,8 +148,8 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
     }
   }
 
-  [[nodiscard]] OE_INLINE Grid<V> weights(int tensor) const { return tables_.at(Slot::kWeights, tensor); }
-  [[nodiscard]] OE_INLINE Grid<V> gradient(int tensor) const { return tables_.at(Slot::kGradient, tensor); }
+  [[nodiscard]] OE_INLINE Grid<V> weights(int tensor) const { return tables_.at(Section::kWeights, tensor); }
+  [[nodiscard]] OE_INLINE Grid<V> gradient(int tensor) const { return tables_.at(Section::kGradient, tensor); }
 
   [[nodiscard]] OE_INLINE bool adds_in_product(const Op& op) const {
     return is_a<Residual>(op) && !Residual::opens(op) && is_a<Linear>(program_.ops[op.index - 1]) &&
@@ -327,7 +329,7 @@ class TileGroup final : public Group<T>, public Workspace<Vector<T>> {
   }
 
   Array<TileLayer<T>> layers_;  // one for each operation; empty unless that is linear
-  int64_t slot_vectors_;
+  int64_t section_vectors_;
   Parameters<V> parameters_;
   Tables<T> tables_;
   bool accumulates_;

@@ -11,14 +11,14 @@ namespace oe::inline OE_TARGET {
 template <class V>
 struct Stretch {
   int tensor;
-  const Parameters<V>* slots;
+  const Parameters<V>* sections;
   V* weights;
   int64_t rows;
   int width;
   int first;  // the vectors of each row that earlier stretches hold
   int units;  // of the whole tensor
 
-  [[nodiscard]] OE_INLINE V* gradient() const { return slots->gradient_of(weights); }
+  [[nodiscard]] OE_INLINE V* gradient() const { return sections->gradient_of(weights); }
 };
 
 template <class V, bool kLanesAreRuns>
@@ -43,7 +43,7 @@ class WholeStep {
   [[nodiscard]] OE_INLINE bool learns(const Op& op) const { return learns(op.weight) || learns(op.bias); }
   [[nodiscard]] OE_INLINE int first_learning_op() const { return first_learning_op_; }
 
-  // True if the gradient slot may hold what was never read, and so must be cleared.
+  // True if the gradient section may hold what was never read, and so must be cleared.
   bool restrain(int lane, const Optimizer& optimizer, int64_t run) {
     bool had_frozen = false;
     for (int index = 0; index < count_groups(optimizer); ++index) {
@@ -90,8 +90,8 @@ class WholeStep {
   }
 
   OE_INLINE void apply(const Stretch<V>& stretch, V factor) const {
-    stretch.slots->update_from(update_of(stretch.tensor), factor, stretch.gradient(), stretch.weights,
-                               stretch.rows * stretch.width);
+    stretch.sections->update_from(update_of(stretch.tensor), factor, stretch.gradient(), stretch.weights,
+                                  stretch.rows * stretch.width);
   }
 
  private:

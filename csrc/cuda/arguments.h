@@ -48,8 +48,8 @@ struct Pass {
   int64_t first_run;     // for what counts from the chunk's first: the recipe, the results and `examples_per_run`
   const Tally* tallies;  // if given, diverged runs are skipped, or predict NaN
   PerRun<float> weights;
-  float* slots[kMostSlots];  // (runs, params) weights and moments to train
-  float* gradient;           // (runs, params), between the launches of one step
+  float* sections[kMostSections];  // (runs, params) weights and moments to train
+  float* gradient;                 // (runs, params), between the launches of one step
   float* predictions;
 
   int64_t steps;
@@ -97,7 +97,7 @@ struct TiledRuns {
   int64_t most_blocks;  // of threads, that are worth giving to each
   PerRun<float> weights;
   PerRun<float> direction;
-  float* slots[kMostSlots];
+  float* sections[kMostSections];
   float* gradient;
   RunBlock* blocks;
   int64_t first_example;
@@ -145,8 +145,8 @@ struct StartRuns {
   int64_t runs;
   int64_t params;
   Optimizer optimizer;
-  PerRun<float> given[kMostSlots];  // zeros if null
-  float* slots[kMostSlots];
+  PerRun<float> given[kMostSections];  // zeros if null
+  float* sections[kMostSections];
   PerRun<int64_t> steps_taken;
   PerRun<int64_t> diverged_at;
   Tally* tallies;
@@ -195,7 +195,7 @@ struct Window {
 
 struct RegisterPass {
   Window window;
-  float* slots[3];
+  float* sections[3];
   Layer first;
   Layer middle;  // all zeros if there is only one hidden layer
   Layer last;
@@ -266,7 +266,7 @@ struct AdjointStep {
   Optimizer optimizer;
   const Tally* tallies;
   PerRun<Step> plans;
-  int64_t slot_floats;  // between the weights and each moment, in `state` and in `adjoint`
+  int64_t section_floats;  // between the weights and each moment, in `state` and in `adjoint`
   const float* state;
   const float* gradient;
   float* adjoint;

@@ -29,7 +29,7 @@ class DeviceEnsemble final : public Ensemble<float> {
       : net_(job.net),
         runs_(job.runs),
         batch_size_(job.batch_size),
-        slot_count_(1 + moments_of(job.optimizer.rule)),
+        section_count_(1 + moments_of(job.optimizer.rule)),
         device_(device.number()),
         stream_(static_cast<cudaStream_t>(execution.stream)),
         optimizer_(job.optimizer),
@@ -71,7 +71,7 @@ class DeviceEnsemble final : public Ensemble<float> {
     pass.dropout_seeds = dropout_seeds_;
     pass.places = window.places;
     pass.net.loss = batch.loss;
-    std::copy_n(slots_, slot_count_, pass.slots);
+    std::copy_n(sections_, section_count_, pass.sections);
     pass.end_example = batch_size_;
     pass.plans = {window.plans, 1};
     pass.examples = window.examples;
@@ -119,10 +119,10 @@ class DeviceEnsemble final : public Ensemble<float> {
     const Range range(Phase::kCopies, runs);
     refuse_outlier();
     download_counts(first_run, runs, out.steps_taken, out.diverged_at);
-    for (int slot = 0; slot < slot_count_; ++slot) {
-      float* rows = slot == 0 ? out.weights : out.moments[slot - 1];
+    for (int section = 0; section < section_count_; ++section) {
+      float* rows = section == 0 ? out.weights : out.moments[section - 1];
       if (rows == nullptr) continue;
-      copy(rows, slots_[slot] + first_run * net_.params, bytes<float>(runs * net_.params), stream_);
+      copy(rows, sections_[section] + first_run * net_.params, bytes<float>(runs * net_.params), stream_);
       std::transform(rows, rows + runs * net_.params, rows, canonical<float>);
     }
     for (int64_t row = 0; row < runs; ++row) {
@@ -141,8 +141,8 @@ class DeviceEnsemble final : public Ensemble<float> {
   void write(int64_t run, const StateIn<float>& state) override {
     const CurrentDevice device(device_);
     const Range range(Phase::kCopies, 1);
-    for (int slot = 0; slot < slot_count_; ++slot) {
-      copy(slots_[slot] + run * net_.params, rows_in(state, slot).data, bytes<float>(net_.params), stream_);
+    for (int section = 0; section < section_count_; ++section) {
+      copy(sections_[section] + run * net_.params, rows_in(state, section).data, bytes<float>(net_.params), stream_);
     }
     const Tally tally = starting_tally(state.steps_taken, state.diverged_at, 0);
     copy(window_.tallies + run, &tally, sizeof(tally), stream_);
@@ -154,8 +154,8 @@ class DeviceEnsemble final : public Ensemble<float> {
     return static_cast<size_t>(count) * sizeof(T);
   }
 
-  static PerRun<float> rows_in(const StateIn<float>& state, int slot) {
-    return slot == 0 ? state.weights : state.moments[slot - 1];
+  static PerRun<float> rows_in(const StateIn<float>& state, int section) {
+    return section == 0 ? state.weights : state.moments[section - 1];
   }
 
   template <class T>
@@ -236,18 +236,18 @@ class DeviceEnsemble final : public Ensemble<float> {
   }
 
   void upload_state(const EnsembleJob<float>& job) {
-    DeviceBuffer given[kMostSlots + 2];
+    DeviceBuffer given[kMostSections + 2];
     StartRuns start{runs_,
                     net_.params,
                     window_.optimizer,
                     {},
                     {},
-                    upload(given[kMostSlots], job.state.steps_taken, runs_, 1),
-                    upload(given[kMostSlots + 1], job.state.diverged_at, runs_, 1),
+                    upload(given[kMostSections], job.state.steps_taken, runs_, 1),
+                    upload(given[kMostSections + 1], job.state.diverged_at, runs_, 1),
                     window_.tallies};
-    for (int slot = 0; slot < slot_count_; ++slot) {
-      start.slots[slot] = slots_[slot] = memory_.take<float>(runs_ * net_.params);
-      start.given[slot] = upload(given[slot], rows_in(job.state, slot), runs_, net_.params);
+    for (int section = 0; section < section_count_; ++section) {
+      start.sections[section] = sections_[section] = memory_.take<float>(runs_ * net_.params);
+      start.given[section] = upload(given[section], rows_in(job.state, section), runs_, net_.params);
     }
     launch(start, stream_);
     for (DeviceBuffer& buffer : given) buffer.clear(memory_, stream_);
@@ -282,7 +282,7 @@ class DeviceEnsemble final : public Ensemble<float> {
     pass.data.targets = rows(targets_, data.targets, data.y_stride, scored_positions(data, net_) * net_.outputs);
     pass.runs = runs_;
     pass.tallies = window_.tallies;
-    pass.weights = {slots_[0], net_.params};
+    pass.weights = {sections_[0], net_.params};
     pass.steps = 1;
     pass.totals = window_.totals;
     return pass;
@@ -291,7 +291,7 @@ class DeviceEnsemble final : public Ensemble<float> {
   Network net_;
   int64_t runs_;
   int64_t batch_size_;
-  int slot_count_;
+  int section_count_;
   int device_;
   cudaStream_t stream_;
   Stream idle_stream_;
@@ -302,7 +302,7 @@ class DeviceEnsemble final : public Ensemble<float> {
   std::optional<Kernels> weighing_trainer_;  // from the first step that `trainer_` can't take
   Kernels predictor_;
   Window window_{};
-  float* slots_[kMostSlots] = {};
+  float* sections_[kMostSections] = {};
   PerRun<uint64_t> dropout_seeds_{};
   const Step* predicted_step_ = nullptr;
   std::vector<Tally> tallies_;

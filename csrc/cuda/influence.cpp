@@ -1,5 +1,5 @@
 // Influence on a GPU, as host/influence.cpp finds it. A chunk of runs goes back through its steps together. Arrays are
-// flat, with all of the chunk's runs in one slot before those of the next.
+// flat, with all of the chunk's runs in one section before those of the next.
 #include <algorithm>
 #include <type_traits>
 #include <vector>
@@ -36,16 +36,16 @@ TracePlan plan_trace(const InfluenceJob<float>& job, const DeviceLimits& limits)
       .runs = training.runs,
       .scratch_floats = 2 * (net.params + room_for_hidden_matrices(&training.optimizer).numbers()),
       .checkpoints = {}};
-  const double slots = 1 + moments_of(training.optimizer.rule);
-  const double slot_bytes = static_cast<double>(net.params) * sizeof(float);
-  const double step_bytes = (slots + 1) * slot_bytes + 2.0 * static_cast<double>(batch_size) * sizeof(int64_t) +
+  const double sections = 1 + moments_of(training.optimizer.rule);
+  const double section_bytes = static_cast<double>(net.params) * sizeof(float);
+  const double step_bytes = (sections + 1) * section_bytes + 2.0 * static_cast<double>(batch_size) * sizeof(int64_t) +
                             sizeof(Step) + sizeof(Totals);
   const double results = static_cast<double>(training.data.count + net.params) +
                          static_cast<double>(steps) * static_cast<double>(1 + batch_size + job.probes.count);
   const double memory = std::min(job.memory, kUsableMemory * free_bytes());
   for (;; plan.runs = divide_up<int64_t>(plan.runs, 2)) {
-    double fixed =
-        (1 + slots * (1 + job.targets.count)) * slot_bytes + static_cast<double>(plan.scratch_floats) * sizeof(float);
+    double fixed = (1 + sections * (1 + job.targets.count)) * section_bytes +
+                   static_cast<double>(plan.scratch_floats) * sizeof(float);
     for (const Shape& shape : {plan.training, plan.scoring, plan.curving}) {
       const LaunchPlan launches = plan_launch(shape, plan.runs, limits, nullptr, memory);
       plan.runs = std::min(plan.runs, launches.teams);
@@ -55,7 +55,7 @@ TracePlan plan_trace(const InfluenceJob<float>& job, const DeviceLimits& limits)
     const double result_bytes = 2 * job.targets.count * results * sizeof(double);
     const auto runs = static_cast<double>(plan.runs);
     const double each = std::min(memory / runs, kUsableMemory * free_bytes() / runs - result_bytes);
-    plan.checkpoints = checkpoints_within(each - fixed, steps, step_bytes, slots * slot_bytes + sizeof(Tally));
+    plan.checkpoints = checkpoints_within(each - fixed, steps, step_bytes, sections * section_bytes + sizeof(Tally));
     const double needed = fixed + plan.checkpoints.bytes;
     if (needed <= each) return plan;
     if (plan.runs > 1) continue;
@@ -83,11 +83,11 @@ class DeviceTracer {
         params_(training_.net.params),
         batch_size_(training_.orders.batch_size),
         steps_(training_.stop_step - training_.start_step),
-        slots_(1 + moments_of(training_.optimizer.rule)),
+        sections_(1 + moments_of(training_.optimizer.rule)),
         call_(execution, training_.runs),
         shared_(call_),
         plan_(plan_trace(job, call_.limits())),
-        slot_floats_(plan_.runs * params_),
+        section_floats_(plan_.runs * params_),
         trainer_(kernels_for(plan_.training)),
         scorer_(kernels_for(plan_.scoring)),
         curver_(kernels_for(plan_.curving)),
@@ -107,12 +107,14 @@ class DeviceTracer {
 
   // What unwind() asks.
   void save(int64_t checkpoint) {
-    queue_copy(saved_states_ + checkpoint * slots_ * slot_floats_, state_, slots_ * slot_floats_, call_.stream());
+    queue_copy(saved_states_ + checkpoint * sections_ * section_floats_, state_, sections_ * section_floats_,
+               call_.stream());
     queue_copy(saved_tallies_ + checkpoint * plan_.runs, window_.tallies, window_.runs, call_.stream());
   }
 
   void restore(int64_t checkpoint) {
-    queue_copy(state_, saved_states_ + checkpoint * slots_ * slot_floats_, slots_ * slot_floats_, call_.stream());
+    queue_copy(state_, saved_states_ + checkpoint * sections_ * section_floats_, sections_ * section_floats_,
+               call_.stream());
     queue_copy(window_.tallies, saved_tallies_ + checkpoint * plan_.runs, window_.runs, call_.stream());
   }
 
@@ -143,13 +145,13 @@ class DeviceTracer {
     const CheckpointPlan& checkpoints = plan_.checkpoints;
     const int64_t saved = checkpoints.levels * (checkpoints.branches - 1);
     const int64_t cells = plan_.runs * checkpoints.tape_steps;
-    state_ = shared_.scratch<float>(slots_ * slot_floats_);
-    clear(state_, slots_ * slot_floats_, call_.stream());  // a short chunk copies rows that it doesn't fill
-    tape_ = shared_.scratch<float>(checkpoints.tape_steps * (slots_ + 1) * slot_floats_);
-    saved_states_ = shared_.scratch<float>(saved * slots_ * slot_floats_);
+    state_ = shared_.scratch<float>(sections_ * section_floats_);
+    clear(state_, sections_ * section_floats_, call_.stream());  // a short chunk copies rows that it doesn't fill
+    tape_ = shared_.scratch<float>(checkpoints.tape_steps * (sections_ + 1) * section_floats_);
+    saved_states_ = shared_.scratch<float>(saved * sections_ * section_floats_);
     saved_tallies_ = shared_.scratch<Tally>(saved * plan_.runs);
-    adjoints_ = shared_.scratch<float>(job_.targets.count * (slots_ * slot_floats_));
-    by_gradient_ = shared_.scratch<float>(slot_floats_);
+    adjoints_ = shared_.scratch<float>(job_.targets.count * (sections_ * section_floats_));
+    by_gradient_ = shared_.scratch<float>(section_floats_);
     scratch_ = shared_.scratch<float>(plan_.runs * plan_.scratch_floats);
     slopes_ = shared_.scratch<double>(plan_.runs * batch_size_);
     probe_plans_ = shared_.scratch<Step>(plan_.runs);
@@ -186,7 +188,8 @@ class DeviceTracer {
     chunk.dropout_seeds = transfers.input(training_.dropout_seeds, 1, first, runs);
     chunk.start = transfers.start_of(training_, first, runs);
     chunk.start.tallies = window_.tallies;
-    for (int slot = 0; slot < slots_; ++slot) chunk.start.slots[slot] = state_ + slot * slot_floats_;
+    for (int section = 0; section < sections_; ++section)
+      chunk.start.sections[section] = state_ + section * section_floats_;
     for_each_result(chunk.out,
                     [&](auto*& own, auto* whole, int64_t each) { own = transfers.output(whole, each, first, runs); });
   }
@@ -219,10 +222,10 @@ class DeviceTracer {
   }
 
   // The weights before the step, each moment after it, and then its gradient.
-  [[nodiscard]] float* taped(int64_t index, int slot) const {
-    return tape_ + (index * (slots_ + 1) + slot) * slot_floats_;
+  [[nodiscard]] float* taped(int64_t index, int section) const {
+    return tape_ + (index * (sections_ + 1) + section) * section_floats_;
   }
-  [[nodiscard]] float* adjoint(int target) const { return adjoints_ + target * (slots_ * slot_floats_); }
+  [[nodiscard]] float* adjoint(int target) const { return adjoints_ + target * (sections_ * section_floats_); }
 
   void pace() { call_.pace(static_cast<double>(steps_undone_) / static_cast<double>(std::max<int64_t>(steps_, 1))); }
 
@@ -262,12 +265,13 @@ class DeviceTracer {
     launch_expand_orders(window_, call_.stream());
     launch_plan_steps(window_, call_.stream());
     Pass pass = pass_over_window(trainer_, state_);
-    std::ranges::copy(chunk_->start.slots, pass.slots);
+    std::ranges::copy(chunk_->start.sections, pass.sections);
     for (int64_t index = 0; index < window_.steps; ++index) {
-      pass.gradient = taped(index, slots_);
-      if (tapes) queue_copy(taped(index, 0), state_, slot_floats_, call_.stream());
+      pass.gradient = taped(index, sections_);
+      if (tapes) queue_copy(taped(index, 0), state_, section_floats_, call_.stream());
       take_step(trainer_, pass, index);
-      if (tapes) queue_copy(taped(index, 1), state_ + slot_floats_, (slots_ - 1) * slot_floats_, call_.stream());
+      if (tapes)
+        queue_copy(taped(index, 1), state_ + section_floats_, (sections_ - 1) * section_floats_, call_.stream());
     }
     launch_tally_steps(window_, call_.stream());
   }
@@ -280,7 +284,7 @@ class DeviceTracer {
                          .spoiled = spoiled_,
                          .tallies = window_.tallies},
                         call_.stream());
-    clear(adjoints_, job_.targets.count * (slots_ * slot_floats_), call_.stream());
+    clear(adjoints_, job_.targets.count * (sections_ * section_floats_), call_.stream());
     for (int target = 0; target < job_.targets.count; ++target) {
       const Data<float>& data = targets_[static_cast<size_t>(target)];
       Pass pass = pass_over(scorer_, data, state_);
@@ -305,8 +309,8 @@ class DeviceTracer {
     const int64_t targets = job_.targets.count;
     const auto cell = [](double* result, int64_t offset) { return result != nullptr ? result + offset : nullptr; };
     const PerRun<Step> plans{window_.plans + index, window_.steps};
-    launch(AdjointStep{window_.net, window_.optimizer, window_.tallies, plans, slot_floats_, taped(index, 0),
-                       taped(index, slots_), adjoint(target), by_gradient_, scratch_, plan_.scratch_floats,
+    launch(AdjointStep{window_.net, window_.optimizer, window_.tallies, plans, section_floats_, taped(index, 0),
+                       taped(index, sections_), adjoint(target), by_gradient_, scratch_, plan_.scratch_floats,
                        room_for_hidden_matrices(&training_.optimizer), cell(out.by_rate, target * steps_ + step),
                        targets * steps_},
            window_.runs, call_.stream());
@@ -341,11 +345,11 @@ class DeviceTracer {
   int64_t params_;
   int64_t batch_size_;
   int64_t steps_;
-  int slots_;  // the weights and the moments
+  int sections_;  // the weights and the moments
   Call call_;
   Transfers shared_;
   TracePlan plan_;
-  int64_t slot_floats_;
+  int64_t section_floats_;
   Kernels trainer_;
   Kernels scorer_;
   Kernels curver_;

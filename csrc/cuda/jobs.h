@@ -1,3 +1,4 @@
+// Each kind of job that the CUDA back end runs.
 #pragma once
 
 #include "core/backend.h"

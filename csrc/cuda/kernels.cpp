@@ -64,10 +64,12 @@ void Kernels::launch(const Pass& pass, const Window& window) const {
   if (tiled_) return tiled_->launch(pass, window.optimizer);
   if (plan_.register_shape == kAbsent) return cuda::launch(pass, plan_, limits_, stream_);
   const Layer middle = net_.depth == 3 ? net_.layers[1] : Layer{};
-  cuda::launch(
-      RegisterPass{
-          window, {pass.slots[0], pass.slots[1], pass.slots[2]}, net_.layers[0], middle, net_.layers[net_.depth - 1]},
-      plan_, stream_);
+  cuda::launch(RegisterPass{window,
+                            {pass.sections[0], pass.sections[1], pass.sections[2]},
+                            net_.layers[0],
+                            middle,
+                            net_.layers[net_.depth - 1]},
+               plan_, stream_);
 }
 
 void Kernels::after_steps(const Window& window) const {

@@ -52,7 +52,7 @@ Workspace lay_out(const Shape& shape, int capacity) {
     layer.weights = cursor.take_rows(round_up(layer.flat.outputs, kQuad), layer.flat.inputs);
     layer.bias = cursor.take(layer.flat.outputs);
   }
-  layout.slot_size = cursor.used();
+  layout.section_size = cursor.used();
 
   for (int index = 0; index < net.depth; ++index) {
     layers[index].inputs = index == 0 ? cursor.take_rows(capacity, net.inputs) : layers[index - 1].outputs;
@@ -66,8 +66,9 @@ Workspace lay_out(const Shape& shape, int capacity) {
   layout.spoiled = cursor.take(1);
   layout.core_size = cursor.used();
 
-  layout.gradient = moments_of(shape.rule) * layout.slot_size;
-  if (learns(shape.task)) layout.extras_size = layout.gradient + (accumulates(shape) ? layout.slot_size : table_size);
+  layout.gradient = moments_of(shape.rule) * layout.section_size;
+  if (learns(shape.task))
+    layout.extras_size = layout.gradient + (accumulates(shape) ? layout.section_size : table_size);
   return {layout, layers};
 }
 

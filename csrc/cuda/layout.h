@@ -28,8 +28,8 @@ struct LayerLayout {
 };
 
 struct Layout {
-  int capacity;       // examples in a block
-  int64_t slot_size;  // of the padded weights, which start with the embedding table
+  int capacity;          // examples in a block
+  int64_t section_size;  // of the padded weights, which start with the embedding table
   int64_t tokens;
   int64_t losses;
   int64_t rights;

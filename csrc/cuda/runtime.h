@@ -13,7 +13,7 @@ void check(cudaError_t status, const char* doing);
 // The runtime also keeps an error for the next caller who asks; that must not be a later call of ours.
 void forget(cudaError_t status);
 
-// Makes a device current for its lifetime; -1 keeps the thread's own. Throws OE_BACKEND_UNAVAILABLE, with the cure,
+// Makes a device current for its lifetime; -1 keeps the thread's own. Throws OE_BACKEND_UNAVAILABLE, with the remedy,
 // if there is no such device or the kernels can't run on it.
 class CurrentDevice {
  public:

@@ -8,7 +8,7 @@ namespace oe::cuda {
 
 constexpr int kWarpSize = 32;
 constexpr int kQuad = 4;  // floats in the widest load
-constexpr int kMostSlots = 1 + kMostMoments;
+constexpr int kMostSections = 1 + kMostMoments;
 
 // kHessian adds the Hessian times a direction to the gradient's array. It and kSlopes, which shares its plan, find the
 // losses' slopes along the direction.

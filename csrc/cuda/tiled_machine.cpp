@@ -54,7 +54,7 @@ Pass runs_of(Pass pass, int64_t first, int64_t count) {
   pass.first_run = first;
   pass.tallies = from_row(pass.tallies, first, 1);
   pass.weights.data = row_of(pass.weights, first);
-  for (float*& slot : pass.slots) slot = from_row(slot, first, pass.net.params);
+  for (float*& section : pass.sections) section = from_row(section, first, pass.net.params);
   pass.gradient = from_row(pass.gradient, first, pass.net.params);
   pass.plans.data = row_of(pass.plans, first);
   pass.examples = from_row(pass.examples, first, pass.steps * pass.batch_size);
@@ -106,7 +106,7 @@ void TiledMachine::take_step(const Pass& pass, const Optimizer& optimizer, int64
   runs.count = pass.runs;
   runs.weights = pass.weights;
   runs.direction = pass.direction;
-  std::ranges::copy(pass.slots, runs.slots);
+  std::ranges::copy(pass.sections, runs.sections);
   if (pass.gradient != nullptr) runs.gradient = pass.gradient;
 
   if (pass.accumulates && !is_dual(pass.task) && pass.first_example == 0)

@@ -141,9 +141,9 @@ class Trainer {
     chunk.dropout_seeds = transfers.input(job_.dropout_seeds, 1, first, runs);
     chunk.start = transfers.start_of(job_, first, runs);
     chunk.start.tallies = window_.tallies;
-    for (int slot = 0; slot <= moments(); ++slot) {
-      chunk.start.slots[slot] =
-          transfers.needed_output(slot == 0 ? out.weights : out.moments[slot - 1], params_, first, runs);
+    for (int section = 0; section <= moments(); ++section) {
+      chunk.start.sections[section] =
+          transfers.needed_output(section == 0 ? out.weights : out.moments[section - 1], params_, first, runs);
     }
     chunk.out.deltas = transfers.output(out.deltas, params_, first, runs);
     chunk.out.steps_taken = transfers.needed_output(out.steps_taken, 1, first, runs);
@@ -197,7 +197,7 @@ class Trainer {
   [[nodiscard]] Pass pass_of(const Chunk& chunk, const Launcher& launcher) const {
     Pass pass = launcher.pass(chunk.start.runs);
     pass.tallies = window_.tallies;
-    pass.weights = {chunk.start.slots[0], params_};
+    pass.weights = {chunk.start.sections[0], params_};
     pass.totals = window_.totals;
     return pass;
   }
@@ -215,7 +215,7 @@ class Trainer {
     window.watches = chunk.watches.watches;
 
     Pass pass = pass_of(chunk, trainer_);
-    std::ranges::copy(chunk.start.slots, pass.slots);
+    std::ranges::copy(chunk.start.sections, pass.sections);
     pass.gradient = gradient_;
     pass.steps = window.steps;
     pass.plans = {window.plans, window.steps};
@@ -252,12 +252,12 @@ class Trainer {
         sets != 0 ? PerRun<double>{chunk.out.held_out_loss + record * sets, job_.records.count * sets}
                   : PerRun<double>{chunk.out.loss + record, job_.records.count};
     launch(JudgeRecord{chunk.stopping, step, params_, losses, window_.tallies, chunk.watches.watches,
-                       chunk.start.slots[0], chunk.watches.best_weights},
+                       chunk.start.sections[0], chunk.watches.best_weights},
            chunk.start.runs, call_.stream());
   }
 
-  [[nodiscard]] Export in_place(const Chunk& chunk, int slot) const {
-    float* rows = chunk.start.slots[slot];
+  [[nodiscard]] Export in_place(const Chunk& chunk, int section) const {
+    float* rows = chunk.start.sections[section];
     return {chunk.start.runs, params_, {rows, params_}, rows, params_, spoiled_, nullptr, window_.tallies};
   }
 

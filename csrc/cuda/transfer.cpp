@@ -66,8 +66,8 @@ StartRuns Transfers::start_of(const TrainJob<float>& job, int64_t first_run, int
   start.runs = runs;
   start.params = job.net.params;
   start.optimizer = with_arrays_moved(job.optimizer, job.net, move);
-  for (int slot = 0; slot <= moments_of(job.optimizer.rule); ++slot)
-    start.given[slot] = move(slot == 0 ? job.in.weights : job.in.moments[slot - 1], start.params);
+  for (int section = 0; section <= moments_of(job.optimizer.rule); ++section)
+    start.given[section] = move(section == 0 ? job.in.weights : job.in.moments[section - 1], start.params);
   start.steps_taken = move(job.in.steps_taken, 1);
   start.diverged_at = move(job.in.diverged_at, 1);
   return start;

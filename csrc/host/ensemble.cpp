@@ -89,14 +89,14 @@ class HostEnsemble final : public Ensemble<T> {
       Stepper<T>& group = groups_[static_cast<size_t>(index)].runs;
       const auto row_of_lane = [&](int lane) { return group.run(lane) - first_run; };
       const auto is_wanted = [&](int lane) { return row_of_lane(lane) >= 0 && row_of_lane(lane) < runs; };
-      const auto write_to = [&](Slot slot, T* rows) {
-        return group.write(slot, by_lane(group.size(), [&](int lane) {
+      const auto write_to = [&](Section section, T* rows) {
+        return group.write(section, by_lane(group.size(), [&](int lane) {
                              return is_wanted(lane) ? rows + row_of_lane(lane) * net_.params : nullptr;
                            }));
       };
-      const unsigned finite = write_to(Slot::kWeights, out.weights);
+      const unsigned finite = write_to(Section::kWeights, out.weights);
       for (int moment = 0; moment < moments_of(optimizer_.rule); ++moment) {
-        if (out.moments[moment] != nullptr) write_to(moment_slot(moment), out.moments[moment]);
+        if (out.moments[moment] != nullptr) write_to(moment_section(moment), out.moments[moment]);
       }
       for (int lane = 0; lane < group.size(); ++lane) {
         if (!is_wanted(lane)) continue;

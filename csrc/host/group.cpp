@@ -13,7 +13,7 @@ template <class T>
 Group<T>::~Group() = default;
 
 template <class T>
-void Group<T>::store_sheets(Slot /*slot*/, const Sheets& /*layout*/, T* /*sheets*/) {
+void Group<T>::store_sheets(Section /*section*/, const Sheets& /*layout*/, T* /*sheets*/) {
   throw Error(OE_INTERNAL_ERROR, "a kernel of several runs was asked for the sheets of one");
 }
 

@@ -13,15 +13,15 @@ namespace oe {
 constexpr int kMaxLanes = 16;
 constexpr int kEveryLane = -1;
 
-// The arrays that have one entry a weight.
-enum class Slot : int32_t { kWeights, kFirstMoment, kSecondMoment, kThirdMoment, kGradient };
+// The parts of a run's training state. Each has one entry a weight.
+enum class Section : int32_t { kWeights, kFirstMoment, kSecondMoment, kThirdMoment, kGradient };
 
 struct GroupShape {
   Network net;
   Rule rule;
   int batch;                             // the usual number of examples in a block, which the layout is tuned for
   int capacity;                          // the most examples in a block; at most net.block_examples
-  bool accumulates;                      // into a gradient slot; otherwise each step is one call of Group::step
+  bool accumulates;                      // into a gradient section; otherwise each step is one call of Group::step
   const Optimizer* optimizer = nullptr;  // unless it never moves; a kernel reads it only while it is made
 };
 
@@ -65,11 +65,11 @@ class Group {
   Group& operator=(const Group&) = delete;
 
   // Copy from and to the public flat layout. `flats` has a row for each lane, or null to pass over that lane.
-  virtual void load(Slot slot, const T* const* flats) = 0;
-  virtual void store(Slot slot, T* const* flats) = 0;
+  virtual void load(Section section, const T* const* flats) = 0;
+  virtual void store(Section section, T* const* flats) = 0;
   // Only a kernel that holds one run has it.
-  virtual void store_sheets(Slot slot, const Sheets& layout, T* sheets);
-  virtual void clear(Slot slot) = 0;
+  virtual void store_sheets(Section section, const Sheets& layout, T* sheets);
+  virtual void clear(Section section) = 0;
 
   virtual void set_loss(Loss loss) = 0;
 
@@ -81,7 +81,7 @@ class Group {
   // A whole step of one block. A lane with a weight that is not finite gets a loss that is not finite.
   virtual void step(const Data<T>& data, const Block<T>& block, Totals& totals) = 0;
 
-  // Or else: add each block to the gradient slot, then update from it, which clears it.
+  // Or else: add each block to the gradient section, then update from it, which clears it.
   virtual void accumulate(const Data<T>& data, const Block<T>& block, Totals& totals) = 0;
   virtual void apply_accumulated() = 0;
 

@@ -102,15 +102,15 @@ class Tracer {
   // At the run's end, each target's derivative by the weights is its gradient.
   bool begin_adjoints() {
     if (!replay_.write_weights(flat_.data())) return false;
-    scorer_->load(Slot::kWeights, std::array<const T*, kMaxLanes>{flat_.data()}.data());
+    scorer_->load(Section::kWeights, std::array<const T*, kMaxLanes>{flat_.data()}.data());
     for (int target = 0; target < targets_.count; ++target) {
       const Data<T>& data = targets_[target];
       Totals totals{};
-      scorer_->clear(Slot::kGradient);
+      scorer_->clear(Section::kGradient);
       for_each_block(net_, data, plan_.scoring.capacity,
                      [&](const Block<T>& block, int64_t) { scorer_->accumulate(data, block, totals); });
       std::fill_n(adjoint(target), adjoint_numbers_, T{0});
-      scorer_->store_sheets(Slot::kGradient, sheets_, adjoint(target));
+      scorer_->store_sheets(Section::kGradient, sheets_, adjoint(target));
       if (job_.out.value != nullptr) job_.out.value[first_row_ + target] = mean_loss(net_, totals.loss[0], data.scored);
     }
     return true;
@@ -198,15 +198,16 @@ class Tracer {
 template <class T>
 int fit_in_memory(const InfluenceJob<T>& job, const Sheets& sheets, int workers, InfluencePlan<T>& plan) {
   const TrainJob<T>& training = job.training;
-  const double slots = 1 + moments_of(training.optimizer.rule);
+  const double sections = 1 + moments_of(training.optimizer.rule);
   const double sheet_bytes = static_cast<double>(sheets.size) * sizeof(T);
   const double batch_bytes = static_cast<double>(training.orders.batch_size) * sizeof(int64_t);
-  const double step_bytes = (slots + (tapes_gradient(training) ? 1 : 0)) * sheet_bytes + batch_bytes + sizeof(int64_t);
-  const double state_bytes = slots * static_cast<double>(training.net.params) * sizeof(T) + sizeof(int64_t);
+  const double step_bytes =
+      (sections + (tapes_gradient(training) ? 1 : 0)) * sheet_bytes + batch_bytes + sizeof(int64_t);
+  const double state_bytes = sections * static_cast<double>(training.net.params) * sizeof(T) + sizeof(int64_t);
   const double fixed =
       group_bytes(plan.training, plan.kernel, 4 * batch_bytes) + group_bytes(plan.scoring, plan.kernel, 0) +
       hessian_numbers(training.net, plan.capacity) * sizeof(T) +
-      (1 + slots * plan.targets_at_once + (has_hidden_matrices(training.optimizer) ? 8 : 0)) * sheet_bytes;
+      (1 + sections * plan.targets_at_once + (has_hidden_matrices(training.optimizer) ? 8 : 0)) * sheet_bytes;
   const int64_t steps = std::max<int64_t>(training.stop_step - training.start_step, 1);
   for (;; --workers) {
     plan.checkpoints = checkpoints_within(job.memory / workers - fixed, steps, step_bytes, state_bytes);

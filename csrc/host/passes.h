@@ -90,9 +90,9 @@ double group_bytes(const GroupShape& shape, const Kernel<T>& kernel, double extr
   constexpr double kFixedBytes = 16 << 10;
   const Network& net = shape.net;
   const auto params = static_cast<double>(net.params);
-  const int slots = 1 + moments_of(shape.rule) + (shape.accumulates || net.vocabulary != 0 ? 1 : 0) +
-                    (shape.optimizer != nullptr && has_hidden_matrices(*shape.optimizer) ? 4 : 0);
-  const double numbers = params + slots * (kernel.lanes == 1 ? padded_weights(net) : params) +
+  const int sections = 1 + moments_of(shape.rule) + (shape.accumulates || net.vocabulary != 0 ? 1 : 0) +
+                       (shape.optimizer != nullptr && has_hidden_matrices(*shape.optimizer) ? 4 : 0);
+  const double numbers = params + sections * (kernel.lanes == 1 ? padded_weights(net) : params) +
                          signal_numbers(net, shape.capacity, kernel.lanes == 1 ? 2 * kMostLanes : 1);
   return (numbers * sizeof(T) + extra_bytes) * kernel.lanes + kFixedBytes;
 }

@@ -68,10 +68,10 @@ struct Loaded {
 
   void gradient() const {
     Totals totals{};
-    group.clear(Slot::kGradient);
+    group.clear(Section::kGradient);
     pass([&](const Block<T>& block, int64_t) { group.accumulate(job.data, block, totals); });
     const auto flats = by_lane(size, [&](int lane) { return job.values + (first_run + lane) * job.net.params; });
-    group.store(Slot::kGradient, flats.data());
+    group.store(Section::kGradient, flats.data());
     for (int lane = 0; lane < size; ++lane) {
       T* flat = flats[lane];
       if (!canonicalize(flat, job.net.params) || !is_finite(totals.loss[lane])) {
@@ -100,7 +100,7 @@ void run_query(const HostBackend& backend, const QueryJob<T>& job, const Executi
       const int64_t first_run = task * lanes;
       const int size = static_cast<int>(std::min<int64_t>(lanes, job.runs - first_run));
       phases.enter(Phase::kPacking, size);
-      group->load(Slot::kWeights,
+      group->load(Section::kWeights,
                   by_lane(size, [&](int lane) { return row_of(job.weights, first_run + lane); }).data());
       worker.spend(job.net.params * size);
       phases.enter(Phase::kEvaluation, size);

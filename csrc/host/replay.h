@@ -27,7 +27,7 @@ class Replay {
         sheets_(sheets),
         worker_(worker),
         batch_size_(job.orders.batch_size),
-        slots_(1 + moments_of(job.optimizer.rule)),
+        sections_(1 + moments_of(job.optimizer.rule)),
         has_gradient_(tapes_gradient(job)),
         tape_steps_(plan.tape_steps),
         stepper_(shape, kernel, batch_size_, job.dropout_seeds, worker),
@@ -35,7 +35,7 @@ class Replay {
         steps_taken_(static_cast<size_t>(tape_steps_ + 1)),
         order_(static_cast<size_t>(tape_steps_ * batch_size_)),
         batch_(static_cast<size_t>(batch_size_ + kBlockExamples)),
-        states_(static_cast<size_t>(plan.levels * (plan.branches - 1) * slots_ * job.net.params)),
+        states_(static_cast<size_t>(plan.levels * (plan.branches - 1) * sections_ * job.net.params)),
         counts_(static_cast<size_t>(plan.levels * (plan.branches - 1))) {}
 
   [[nodiscard]] bool has_diverged() const { return stepper_.alive() == 0; }
@@ -47,17 +47,18 @@ class Replay {
   }
 
   // False unless they are finite.
-  bool write_weights(T* flat) const { return stepper_.write(Slot::kWeights, {flat}) != 0; }
+  bool write_weights(T* flat) const { return stepper_.write(Section::kWeights, {flat}) != 0; }
 
   void save(int64_t checkpoint) {
-    for (int slot = 0; slot < slots_; ++slot) stepper_.write(static_cast<Slot>(slot), {saved(checkpoint, slot)});
+    for (int section = 0; section < sections_; ++section)
+      stepper_.write(static_cast<Section>(section), {saved(checkpoint, section)});
     counts_[static_cast<size_t>(checkpoint)] = stepper_.tally(0).steps_taken;
   }
 
   void restore(int64_t checkpoint) {
     StateIn<T> state{{saved(checkpoint, 0), 0}, {}, {counts_.data() + checkpoint, 0}, {}};
-    for (int slot = 1; slot < slots_; ++slot) state.moments[slot - 1] = {saved(checkpoint, slot), 0};
-    stepper_.replace(0, state, slots_ - 1);
+    for (int section = 1; section < sections_; ++section) state.moments[section - 1] = {saved(checkpoint, section), 0};
+    stepper_.replace(0, state, sections_ - 1);
   }
 
   // Takes the steps [first, end). To be taped, they must fit the tape.
@@ -77,26 +78,29 @@ class Replay {
   }
   [[nodiscard]] const int64_t* slots_of(int64_t index) const { return order_.data() + index * batch_size_; }
   [[nodiscard]] TapedStep<T> step(int64_t index) const {
-    return {taped(index, 0), has_gradient_ ? taped(index, slots_) : nullptr, steps_taken_[static_cast<size_t>(index)]};
+    return {taped(index, 0), has_gradient_ ? taped(index, sections_) : nullptr,
+            steps_taken_[static_cast<size_t>(index)]};
   }
 
  private:
-  [[nodiscard]] int64_t step_numbers() const { return (slots_ + (has_gradient_ ? 1 : 0)) * sheets_.size; }
-  [[nodiscard]] T* taped(int64_t index, int slot) const {
-    return tape_.as<T>() + index * step_numbers() + slot * sheets_.size;
+  [[nodiscard]] int64_t step_numbers() const { return (sections_ + (has_gradient_ ? 1 : 0)) * sheets_.size; }
+  [[nodiscard]] T* taped(int64_t index, int section) const {
+    return tape_.as<T>() + index * step_numbers() + section * sheets_.size;
   }
-  T* saved(int64_t checkpoint, int slot) { return states_.data() + (checkpoint * slots_ + slot) * job_.net.params; }
+  T* saved(int64_t checkpoint, int section) {
+    return states_.data() + (checkpoint * sections_ + section) * job_.net.params;
+  }
 
   void take_step(int64_t index, bool tapes) {
     Group<T>& group = stepper_.group();
     steps_taken_[static_cast<size_t>(index)] = stepper_.tally(0).steps_taken;
     std::copy_n(slots_of(index), batch_size_, batch_.begin());
-    if (tapes) group.store_sheets(Slot::kWeights, sheets_, taped(index, 0));
+    if (tapes) group.store_sheets(Section::kWeights, sheets_, taped(index, 0));
     stepper_.step(job_.optimizer, job_.data, batch_.data(), 0, false, [&] {
-      if (tapes && has_gradient_) group.store_sheets(Slot::kGradient, sheets_, taped(index, slots_));
+      if (tapes && has_gradient_) group.store_sheets(Section::kGradient, sheets_, taped(index, sections_));
     });
-    for (int slot = 1; slot < slots_ && tapes; ++slot)
-      group.store_sheets(static_cast<Slot>(slot), sheets_, taped(index, slot));
+    for (int section = 1; section < sections_ && tapes; ++section)
+      group.store_sheets(static_cast<Section>(section), sheets_, taped(index, section));
   }
 
   const TrainJob<T>& job_;
@@ -104,7 +108,7 @@ class Replay {
   const Sheets& sheets_;
   Worker& worker_;
   int64_t batch_size_;
-  int slots_;  // the weights and the moments
+  int sections_;  // the weights and the moments
   bool has_gradient_;
   int64_t tape_steps_;
   Stepper<T> stepper_;

@@ -121,16 +121,16 @@ class StepAdjoint final : public PullBack<ScalarOf<P>> {
       P taped[1 + Formula::kMoments];
       P adjoint[1 + Formula::kMoments];
       OE_UNROLL
-      for (int slot = 0; slot <= Formula::kMoments; ++slot) {
-        taped[slot] = L::load(state + slot * spacing + place);
-        adjoint[slot] = L::load(adjoints + slot * spacing + place);
+      for (int section = 0; section <= Formula::kMoments; ++section) {
+        taped[section] = L::load(state + section * spacing + place);
+        adjoint[section] = L::load(adjoints + section * spacing + place);
       }
       later = adjoint[0];
       const P gradient = gradients != nullptr ? L::load(gradients + place) * clipping : P{};
       L::store(by_gradient + place, Formula::pull_back(update, gradient, taped, adjoint, direction));
       OE_UNROLL
-      for (int slot = Formula::kDecays ? 0 : 1; slot <= Formula::kMoments; ++slot)
-        L::store(adjoints + slot * spacing + place, adjoint[slot]);
+      for (int section = Formula::kDecays ? 0 : 1; section <= Formula::kMoments; ++section)
+        L::store(adjoints + section * spacing + place, adjoint[section]);
     });
   }
 

@@ -14,7 +14,7 @@ constexpr int64_t kOperationsPerCopy = 32;  // moving a number, as so much arith
 
 constexpr int64_t kVacant = -1;  // in place of a lane's run
 
-inline Slot moment_slot(int moment) { return static_cast<Slot>(1 + moment); }
+inline Section moment_section(int moment) { return static_cast<Section>(1 + moment); }
 
 struct DoNothing {
   void operator()() const {}
@@ -59,15 +59,15 @@ class Stepper {
       alive_ += tallies_[lane].diverged_at < 0 ? 1 : 0;
       group_->restrain(lane, optimizer, runs_[lane]);
     }
-    const auto load_rows = [&](Slot slot, auto row) {
+    const auto load_rows = [&](Section section, auto row) {
       const auto row_of_lane = [&](int lane) { return arrivals[lane] != kVacant ? row(arrivals[lane]) : nullptr; };
-      group_->load(slot, by_lane(lanes_, row_of_lane).data());
+      group_->load(section, by_lane(lanes_, row_of_lane).data());
     };
-    load_rows(Slot::kWeights, [&](int64_t run) { return row_of(state.weights, run); });
+    load_rows(Section::kWeights, [&](int64_t run) { return row_of(state.weights, run); });
     if (!was_empty) zeros_.resize(static_cast<size_t>(net_.params));
     for (int moment = 0; moment < moments_of(optimizer.rule); ++moment) {
-      if (was_empty) group_->clear(moment_slot(moment));
-      load_rows(moment_slot(moment), [&](int64_t run) -> const T* {
+      if (was_empty) group_->clear(moment_section(moment));
+      load_rows(moment_section(moment), [&](int64_t run) -> const T* {
         if (state.moments[moment].data != nullptr && keeps_first_moment(optimizer, run))
           return row_of(state.moments[moment], run);
         return was_empty ? nullptr : zeros_.data();
@@ -111,9 +111,9 @@ class Stepper {
     tallies_[lane] = starting_tally(state.steps_taken, state.diverged_at, 0);
     alive_ += tallies_[lane].diverged_at < 0 ? 1 : 0;
     std::array<const T*, kMaxLanes> rows{};
-    for (int slot = 0; slot <= moments; ++slot) {
-      rows[lane] = slot == 0 ? state.weights.data : state.moments[slot - 1].data;
-      group_->load(static_cast<Slot>(slot), rows.data());
+    for (int section = 0; section <= moments; ++section) {
+      rows[lane] = section == 0 ? state.weights.data : state.moments[section - 1].data;
+      group_->load(static_cast<Section>(section), rows.data());
     }
   }
 
@@ -163,18 +163,18 @@ class Stepper {
     if (!is_steady_ || !count_in_bulk(totals)) count_by_lane(totals);
   }
 
-  // Writes a slot to each row that is not null, in canonical form, or NaN if the run has diverged. Weights that are not
-  // all finite become NaN too. Returns a bit for each lane whose row is finite.
+  // Writes a section to each row that is not null, in canonical form, or NaN if the run has diverged. Weights that are
+  // not all finite become NaN too. Returns a bit for each lane whose row is finite.
   // NOLINTNEXTLINE(modernize-use-nodiscard): only for weights do the bits matter
-  unsigned write(Slot slot, const std::array<T*, kMaxLanes>& rows) const {
-    group_->store(slot, rows.data());
+  unsigned write(Section section, const std::array<T*, kMaxLanes>& rows) const {
+    group_->store(section, rows.data());
     unsigned finite = 0;
     for (int lane = 0; lane < size_; ++lane) {
       if (rows[lane] == nullptr) continue;
       const bool is_alive = tallies_[lane].diverged_at < 0;
       if (is_alive && canonicalize(rows[lane], net_.params)) {
         finite |= 1U << lane;
-      } else if (!is_alive || slot == Slot::kWeights) {
+      } else if (!is_alive || section == Section::kWeights) {
         std::fill_n(rows[lane], net_.params, canonical_nan<T>());
       }
     }

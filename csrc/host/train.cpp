@@ -161,7 +161,7 @@ class Trainer {
       return course.step == job_.stop_step || course.watch.stopped_at >= 0 || runs_.tally(lane).diverged_at >= 0;
     });
     if (ending != 0) finish(ending);
-    write_rows(Slot::kWeights, lanes_where(occupied_, is_due(job_.snapshots, &Course::snapshot)),
+    write_rows(Section::kWeights, lanes_where(occupied_, is_due(job_.snapshots, &Course::snapshot)),
                [&](int lane) { return snapshot_row(lane, courses_[lane].snapshot++); });
     return (occupied_ & ~recording) == 0;
   }
@@ -194,7 +194,7 @@ class Trainer {
       course.returns_to_best = verdict == Verdict::kStopAtBest;
       return verdict == Verdict::kNewBest;
     });
-    write_rows(Slot::kWeights, at_best, [&](int lane) { return best_row(lane); });
+    write_rows(Section::kWeights, at_best, [&](int lane) { return best_row(lane); });
     spend_on_copies(1, lanes);
   }
 
@@ -224,25 +224,26 @@ class Trainer {
 
   // Returns the lanes whose rows are finite.
   template <class Row>
-  LaneSet write_rows(Slot slot, LaneSet lanes, Row row) {
+  LaneSet write_rows(Section section, LaneSet lanes, Row row) {
     std::array<T*, kMaxLanes> rows{};
     lanes = lanes_where(lanes, [&](int lane) { return (rows[lane] = row(lane)) != nullptr; });
     if (lanes == 0) return 0;
     phases_.enter(Phase::kCopies, std::popcount(lanes));
     spend_on_copies(params_, lanes);
-    return runs_.write(slot, rows);
+    return runs_.write(section, rows);
   }
 
   void finish(LaneSet lanes) {
     const auto& out = job_.out;
     const auto weights_row = [&](int lane) { return row_in(out.weights, spare_weights_, lane); };
     const LaneSet returning = lanes_where(lanes, [&](int lane) { return courses_[lane].returns_to_best; });
-    const LaneSet finite = write_rows(Slot::kWeights, lanes & ~returning, weights_row) | returning;
+    const LaneSet finite = write_rows(Section::kWeights, lanes & ~returning, weights_row) | returning;
     for_each_lane(returning, [&](int lane) { std::copy_n(best_row(lane), params_, weights_row(lane)); });
     for_each_lane(lanes & ~finite, [&](int lane) { runs_.mark_diverged(lane); });
     for (int moment = 0; moment < moments_of(job_.optimizer.rule); ++moment) {
       if (out.moments[moment] == nullptr) continue;
-      write_rows(moment_slot(moment), lanes, [&](int lane) { return out.moments[moment] + runs_.run(lane) * params_; });
+      write_rows(moment_section(moment), lanes,
+                 [&](int lane) { return out.moments[moment] + runs_.run(lane) * params_; });
     }
     for_each_lane(lanes, [&](int lane) {
       write_ending(lane, weights_row(lane));

@@ -23,22 +23,24 @@ class ReferenceGroup final : public Group<T> {
  public:
   ReferenceGroup(const GroupShape& shape, Worker& worker)
       : net_(shape.net),
-        slots_((2 + kMostMoments) * net_.params),
-        pass_(net_, shape.capacity, worker, at(Slot::kWeights), at(Slot::kGradient)),
+        sections_((2 + kMostMoments) * net_.params),
+        pass_(net_, shape.capacity, worker, at(Section::kWeights), at(Section::kGradient)),
         mover_(net_, shape.rule, shape.optimizer != nullptr ? count_groups(*shape.optimizer) : 1, worker,
-               at(Slot::kWeights), at(Slot::kGradient)) {}
+               at(Section::kWeights), at(Section::kGradient)) {}
 
-  void load(Slot slot, const T* const* flats) override {
-    if (flats[0] != nullptr) std::copy_n(flats[0], net_.params, at(slot));
+  void load(Section section, const T* const* flats) override {
+    if (flats[0] != nullptr) std::copy_n(flats[0], net_.params, at(section));
   }
 
-  void store(Slot slot, T* const* flats) override {
-    if (flats[0] != nullptr) std::copy_n(at(slot), net_.params, flats[0]);
+  void store(Section section, T* const* flats) override {
+    if (flats[0] != nullptr) std::copy_n(at(section), net_.params, flats[0]);
   }
 
-  void store_sheets(Slot slot, const Sheets& layout, T* sheets) override { to_sheets(layout, at(slot), sheets); }
+  void store_sheets(Section section, const Sheets& layout, T* sheets) override {
+    to_sheets(layout, at(section), sheets);
+  }
 
-  void clear(Slot slot) override { std::fill_n(at(slot), net_.params, T{0}); }
+  void clear(Section section) override { std::fill_n(at(section), net_.params, T{0}); }
 
   void set_loss(Loss loss) override { net_.loss = loss; }
 
@@ -73,7 +75,7 @@ class ReferenceGroup final : public Group<T> {
   }
 
  private:
-  T* at(Slot slot) { return slots_.data() + static_cast<int64_t>(slot) * net_.params; }
+  T* at(Section section) { return sections_.data() + static_cast<int64_t>(section) * net_.params; }
 
   [[nodiscard]] ExampleTarget<T> target(const Data<T>& data, int row) const {
     return {RowList::by_row(data), pass_.target_indices()[row]};
@@ -82,7 +84,7 @@ class ReferenceGroup final : public Group<T> {
   // A weight in a product that is not finite spoils the loss by itself, but a row of a table may go unread.
   void take_loss(const Data<T>& data, const Block<T>& block, Totals& totals) {
     for (const Tensor& tensor : net_.program->tensors) {
-      const T* first = at(Slot::kWeights) + tensor.offset;
+      const T* first = at(Section::kWeights) + tensor.offset;
       if (tensor.in_product || std::all_of(first, first + int64_t{tensor.rows} * tensor.columns, is_finite<T>))
         continue;
       totals.loss[0] = canonical_nan<double>();
@@ -100,7 +102,7 @@ class ReferenceGroup final : public Group<T> {
   }
 
   Network net_;
-  std::vector<T> slots_;
+  std::vector<T> sections_;
   reference::Pass<T> pass_;
   reference::Mover<T> mover_;
 };

@@ -1,3 +1,4 @@
+// The reference back end.
 #pragma once
 
 #include "core/backend.h"

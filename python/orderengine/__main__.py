@@ -1,3 +1,5 @@
+"""`python -m orderengine`."""
+
 import sys
 
 from .cli import main

@@ -1,8 +1,10 @@
+"""Examples, and how data sets are joined, matched by their columns and pickled."""
+
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -24,7 +26,7 @@ class Dataset:
             the network outputs a sequence, these score its last position; `(n, context)` labels score every position,
             and -1 skips one. Such labels may be windows too.
 
-    A data frame's column names are kept, and data sets that meet in one call are matched by them.
+    A data frame's column names are kept, and data sets that meet in one call are matched by them. Rows go by position.
 
     `data[selection]` is the data set of the examples that an integer, slice, list or mask picks.
 
@@ -41,6 +43,12 @@ class Dataset:
         self._y = _kept(targets, "y")
         self._handle = _native.Dataset(self._x, self._y)
         self._names = _columns.columns_of(x), _columns.columns_of(y) if _width(self._y) > 1 else None
+        if _is_reordered(getattr(x, "index", None), getattr(y, "index", None)):
+            warnings.warn(
+                "x and y have the same index in different orders, and their rows are paired by position; pass "
+                "y.loc[x.index] to pair them by the index, or y.to_numpy() if the positions are right",
+                stacklevel=2,
+            )
 
     @property
     def x(self) -> Array:
@@ -85,6 +93,13 @@ class Dataset:
         self._names = names
 
 
+def _is_reordered(index: Any, other: Any) -> bool:
+    """Whether they are pandas indexes of the same labels, in different orders."""
+    if not (hasattr(index, "equals") and hasattr(other, "equals")) or index.equals(other):
+        return False
+    return bool(index.nlevels == other.nlevels and index.is_unique and index.isin(other).all())
+
+
 def _is_boolean(value: ArrayLike) -> bool:
     try:
         _convert.numbers(value, "y", booleans=False)
@@ -95,20 +110,6 @@ def _is_boolean(value: ArrayLike) -> bool:
 
 def _width(y: Array) -> int:
     return y.shape[1] if y.ndim == 2 else 1
-
-
-def without_column_axis(y: Array) -> Array:
-    """`(n, 1)` as `(n,)`, which Triton takes for labels or for one output's targets, as the network needs."""
-    if y.ndim != 2 or y.shape[1] != 1:
-        return y
-    return y[:, 0] if isinstance(y, np.ndarray) else replace(y, shape=y.shape[:1])
-
-
-def for_triton(data: Dataset) -> Dataset:
-    """With a `y` that Triton reads as the native back ends do."""
-    same = object.__new__(Dataset)
-    vars(same).update(vars(data), _y=without_column_axis(data.y))
-    return same
 
 
 def packed(array: Array) -> tuple[Any, ...]:

@@ -1,3 +1,5 @@
+"""Many networks that the caller steps."""
+
 from __future__ import annotations
 
 import functools
@@ -58,7 +60,7 @@ class Ensemble:
         self._net, self._optimizer, self._dtype = net, optimizer, _convert.float_type(dtype)
         self._batch_size = _convert.integer(batch_size, "batch_size", 1)
         self._stream = stream  # which must outlive the handle
-        with Execution("starting", backend, kernel, threads, False, device, stream) as execution:
+        with Execution.of("starting", locals() | {"progress": False}) as execution:
             self._handle = _native.Ensemble(
                 network_handle(net),
                 optimizer_handle(optimizer),

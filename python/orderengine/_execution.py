@@ -6,8 +6,8 @@ import functools
 import sys
 import threading
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Progress: TypeAlias = bool | Callable[[float], object] | None
 
 _QUIET_SECONDS = 1.0
+_KEYWORDS = ("backend", "kernel", "threads", "progress", "device", "stream", "keep_on_gpu", "precision")
 
 
 class ProgressBar:
@@ -58,61 +59,72 @@ class ProgressBar:
             self._bar.close()
 
 
-def stream_handle(stream: object) -> int:
-    """The `cudaStream_t` of a stream of PyTorch or CuPy, or the handle itself."""
-    return integer(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream)), "stream", 0, 2**64 - 1)
-
-
-def place_results(
-    keep_on_gpu: bool, backend: str, device: int | None, *inputs: object
-) -> tuple[int | None, Callable[[tuple[int, ...]], GpuArray] | None]:
-    """The device to run on, and what allocates results there if they are to stay."""
-    if keep_on_gpu is False or not flag(keep_on_gpu, "keep_on_gpu"):
-        return device, None
-    if backend not in ("auto", "cuda"):
-        raise ValueError(f"keep_on_gpu is True, but backend is {backend!r}; use 'cuda'")
-    if device is None:
-        device = next((array.device for array in inputs if isinstance(array, GpuArray)), None)
-    with Execution("placing", "cuda", device=device) as execution:
-        device = execution.check()[-1]
-    assert device is not None
-    return device, functools.partial(GpuArray.empty, device)
-
-
 class Execution:
-    """The context of one native call."""
+    """Where and how one call runs, and the context in which it does. Only Triton's `precision` changes a bit."""
 
     def __init__(
         self,
         label: str,
         backend: str = "auto",
+        *,
         kernel: str = "auto",
         threads: int | None = None,
         progress: Progress = None,
         device: int | None = None,
         stream: object = None,
+        keep_on_gpu: bool = False,
+        precision: str = "ieee",
     ) -> None:
-        self.kernel, self.device, self.stream = kernel, device, stream
+        self.backend = instance(backend, str, "backend", "a name such as 'cpu'")
+        self.kernel = instance(kernel, str, "kernel", "a name such as 'tiles'")
+        self.threads = None if threads is None else integer(threads, "threads", 1, 2**16)
+        self.device = None if device is None else integer(device, "device", 0, 2**31 - 1)
+        self.stream = None if stream is None else _stream_handle(stream)
+        self.keep_on_gpu = flag(keep_on_gpu, "keep_on_gpu")
+        self.precision = precision
+        if precision != "ieee" and backend != "triton":
+            raise ValueError(
+                f"precision is {precision!r}, but backend {backend!r} has only 'ieee'; use backend 'triton'"
+            )
         # Other threads get no signals, and had better not ask for the GIL while Python exits.
-        is_main = threading.current_thread() is threading.main_thread()
+        self._is_main = threading.current_thread() is threading.main_thread()
         if isinstance(progress, np.bool_):
             progress = bool(progress)
         self.listener: Callable[[float], object] | None = None
         self._bar: ProgressBar | None = None
-        if progress is True or (progress is None and is_main):
+        if progress is True or (progress is None and self._is_main):
             self.listener = self._bar = ProgressBar(label, forced=progress is True)
         elif callable(progress):
             self.listener = progress
         elif progress is not None and progress is not False:
             raise TypeError(f"progress must be None, True, False or a function, got {describe(progress)}")
-        self.native = _native.Execution(
-            instance(backend, str, "backend", "a name such as 'cpu'"),
-            instance(kernel, str, "kernel", "a name such as 'tiles'"),
-            0 if threads is None else integer(threads, "threads", 1, 2**16),
-            -1 if device is None else integer(device, "device", 0, 2**31 - 1),
-            0 if stream is None else stream_handle(stream),
-            self.listener,
-            is_main,
+
+    @classmethod
+    def of(cls, label: str, given: Mapping[str, Any]) -> Execution:
+        """`given` is the arguments of a public function, which may have any of these keywords."""
+        return cls(label, **{name: given[name] for name in _KEYWORDS if name in given})
+
+    def place_results(self, *inputs: object) -> Callable[[tuple[int, ...]], GpuArray] | None:
+        """If the results are to stay on a GPU, settles which, and gives what allocates them there."""
+        if not self.keep_on_gpu:
+            return None
+        if self.backend not in ("auto", "cuda"):
+            raise ValueError(f"keep_on_gpu is True, but backend is {self.backend!r}; use 'cuda'")
+        if self.device is None:
+            self.device = next((array.device for array in inputs if isinstance(array, GpuArray)), None)
+        self.device = Execution("placing", "cuda", device=self.device).native.check()[-1]
+        assert self.device is not None
+        return functools.partial(GpuArray.empty, self.device)
+
+    def listener_for(self, first_run: int, runs: int, all_runs: int) -> Callable[[float], object]:
+        """Hears the fraction that is done of a chunk of the runs."""
+        return lambda fraction: self.listener and self.listener((first_run + fraction * runs) / all_runs)
+
+    @property
+    def native(self) -> _native.Execution:
+        device = -1 if self.device is None else self.device
+        return _native.Execution(
+            self.backend, self.kernel, self.threads or 0, device, self.stream or 0, self.listener, self._is_main
         )
 
     def __enter__(self) -> _native.Execution:
@@ -123,3 +135,8 @@ class Execution:
             self.listener(1.0)
         if self._bar is not None:
             self._bar.close()
+
+
+def _stream_handle(stream: object) -> int:
+    """The `cudaStream_t` of a stream of PyTorch or CuPy, or the handle itself."""
+    return integer(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream)), "stream", 0, 2**64 - 1)

@@ -7,7 +7,7 @@ from types import ModuleType
 
 
 class MissingExtra(ModuleNotFoundError):
-    """A package is absent. The message gives the cure."""
+    """A package is absent. The message gives the remedy."""
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

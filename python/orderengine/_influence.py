@@ -1,3 +1,5 @@
+"""Exact derivatives of a target through whole runs."""
+
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
@@ -11,12 +13,12 @@ from . import _convert, _native
 from ._convert import Array, Seeds
 from ._data import Dataset, data_handle, matched
 from ._execution import Execution, Progress
-from ._job import job_parts
+from ._job import Job
 from ._network import AnyNetwork
 from ._optimizer_base import Optimizer
 from ._sizes import parse_size
 from ._state import State
-from .orders import Orders, as_orders
+from .orders import Orders
 
 DataSets: TypeAlias = Dataset | Sequence[Dataset] | Mapping[Any, Dataset]
 
@@ -51,6 +53,15 @@ class Influence:
     backend: str
     isa: str
     threads: int
+
+    @property
+    def consensus(self) -> NDArray[np.float64]:
+        """`(targets, n)`: the median of `by_example` over the runs that stayed finite, and NaN if none did.
+
+        A mean would be ruled by the few visits that fall on a sensitive step, such as Adam's first ones.
+        """
+        finite = self.by_example[np.isfinite(self.by_example).all(axis=(1, 2))]
+        return np.median(finite, axis=0) if len(finite) else np.full(self.by_example.shape[1:], np.nan)
 
     def __repr__(self) -> str:
         runs, targets, probes, steps = self.by_probe.shape
@@ -92,13 +103,13 @@ def influence(
         memory: The most that all threads may take besides the results, in bytes or as text such as `"1 GiB"`. Less
             costs time and changes no bit. By default each thread's grows with the square root of the steps.
     """
-    is_array = not isinstance(orders, Orders)
-    orders = as_orders(orders)
-    objective = label_smoothing, example_weights
-    job = job_parts(net, data, orders, init, optimizer, batch_size, dropout_seeds, dtype, steps, *objective)
-    if patience is not None or stop_at_loss is not None:
-        name = "stop_at_loss" if patience is None else "patience"
-        raise ValueError(f"influence can't differentiate an early stop, so it takes no {name}; pass the steps up to it")
+    given = dict(locals())
+    job = Job.of(given)
+    if name := job.stops_by:
+        raise ValueError(
+            f"influence can't differentiate an early stop, so it takes no {name}; find the step with train, and pass "
+            "steps=(0, that step)"
+        )
     targets, probed = named_sets(target, data, "target"), named_sets(probes, data, "probes")
     if not targets:
         raise ValueError("target is empty, but needs at least one data set")
@@ -106,13 +117,13 @@ def influence(
         raise ValueError("the triton back end doesn't run influence; use backend 'cuda' or 'cpu'")
     handles = (tuple(map(data_handle, sets.values())) for sets in (targets, probed))
     limit = 0 if memory is None else max(1, parse_size(memory))
-    with Execution("tracing", backend, "auto", threads, progress) as execution:
+    with Execution.of("tracing", given) as execution:
         arrays, (backend, isa, _, used, _) = _native.influence(
             job, next(handles), next(handles), len(data), limit, execution
         )
     value, by_example, by_slot, by_rate, by_init, by_probe = arrays
-    if is_array:
-        length = np.shape(orders._parts[0].indices)[1] - job.start * job.batch_size  # type: ignore[arg-type]
+    if not isinstance(orders, Orders):
+        length = np.shape(job.orders._parts[0].indices)[1] - job.start * job.batch_size  # type: ignore[arg-type]
         by_slot = by_slot.reshape(*value.shape, -1)[..., : max(length, 0)]
     else:
         by_slot = _in_whole_steps(by_slot, job.batch_size).reshape(*value.shape, -1)

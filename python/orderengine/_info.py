@@ -1,3 +1,5 @@
+"""What this build and this machine can do."""
+
 from __future__ import annotations
 
 from typing import Any

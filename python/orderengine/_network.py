@@ -1,3 +1,5 @@
+"""What all networks share, and the dense one."""
+
 from __future__ import annotations
 
 import math

@@ -1,7 +1,10 @@
+"""What all optimizers share: checked settings, and their form for the engine."""
+
 from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 from types import MappingProxyType
 from typing import Any, ClassVar, TypeAlias
 
@@ -167,6 +170,11 @@ def _scales(scales: object, name: str) -> Mapping[str, PerRun] | None:
             raise ValueError(f"{name} has the pattern {pattern!r}, but none can hold a null character")
     factors = {pattern: per_run(factor, f"{name}[{pattern!r}]") for pattern, factor in scales.items()}
     return MappingProxyType(factors) if factors else None
+
+
+def factor_of(tensor: str, scales: Mapping[str, PerRun] | None) -> PerRun:
+    """That of the last pattern that matches its name, or 1."""
+    return [1, *(factor for pattern, factor in (scales or {}).items() if fnmatchcase(tensor, pattern))][-1]
 
 
 def checked_optimizer(optimizer: object) -> Optimizer:

@@ -1,13 +1,21 @@
+"""What `train` returns."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._convert import Array
+from ._job import Job
 from ._state import State, summary
+from ._watch import Watch
+
+Report: TypeAlias = tuple[str, str, str, int, int | None]  # as the C API's `oe_report`
+Outcome: TypeAlias = tuple[dict[str, Any], Report, tuple[float, ...]]
+"""What a back end gives for a job: the arrays of `oe_train_outputs` by name, its report, and its timings."""
 
 
 @dataclass(slots=True)
@@ -75,6 +83,21 @@ class Result:
     device: int | None
     timings: Timings
     held_out_names: tuple[Any, ...] | None = None
+
+    @classmethod
+    def _of(cls, job: Job, arrays: dict[str, Any], report: Report, timings: tuple[float, ...]) -> Result:
+        state = State(
+            arrays["weights"],
+            arrays["first_moment"],
+            arrays["second_moment"],
+            arrays["steps_taken"],
+            arrays["diverged_at"],
+            job.optimizer.family,
+            third_moment=arrays["third_moment"],
+            watch=Watch._from_words(arrays["watch"], arrays["best_weights"]),
+        )
+        curves = arrays["loss"], job.records, arrays["held_out_loss"], arrays["held_out_accuracy"]
+        return cls(state, arrays["deltas"], *curves, arrays["snapshots"], job.snapshots, *report, Timings(*timings))
 
     @property
     def weights(self) -> Array:

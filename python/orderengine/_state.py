@@ -1,3 +1,5 @@
+"""All that runs need to carry on, in memory and in a file."""
+
 from __future__ import annotations
 
 import os

@@ -1,24 +1,23 @@
+"""`train` itself."""
+
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable, Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-from . import _convert, _native, _triton
-from ._convert import Array, Seeds
-from ._data import Dataset, data_handle, for_triton, matched
-from ._execution import Execution, Progress, place_results
-from ._job import JobParts, job_parts
+from . import _native, _triton
+from ._convert import Seeds
+from ._data import Dataset
+from ._execution import Execution, Progress
+from ._job import Job
 from ._network import AnyNetwork
 from ._optimizer_base import Optimizer
-from ._per_run import optional_vector
-from ._result import Result, Timings
-from ._state import State, StateParts
-from ._watch import Watch
-from .orders import Orders, as_orders
+from ._result import Result
+from ._state import State
+from .orders import Orders
 
 
 def train(
@@ -94,107 +93,31 @@ def train(
         update: For `"triton"`, a rule to use in place of the optimizer's. See `orderengine.kernels.rules`.
         kernel: Forces one of the back end's kernels, for tests and benchmarks.
     """
-    orders = as_orders(orders)
-    objective = label_smoothing, example_weights
-    job = job_parts(net, data, orders, init, optimizer, batch_size, dropout_seeds, dtype, steps, *objective)
-    start, stop, starting = job.start, job.stop, job.init
-    records, unjudged = _records(record_every, record_at, start, stop)
-    if record_every is None and record_at is None and (patience is not None or stop_at_loss is not None):
-        name = "stop_at_loss" if patience is None else "patience"
+    given = dict(locals())
+    job, call = Job.of(given), Execution.of("training", given)
+    if job.stops_by is not None and record_every is None and record_at is None:
         needs = "held_out, and " if patience is not None and held_out is None else ""
-        raise ValueError(f"{name} judges a run at its records, so it needs {needs}record_every or record_at")
-    snapshot_steps = _chosen_steps("snapshot", snapshot_every, snapshot_at, start, stop)
-
-    first_weights = starting.weights if isinstance(starting, StateParts) else starting
-    names, sets = _held_out_sets(held_out, data)
-    job = job._replace(
-        records=records,
-        snapshots=snapshot_steps,
-        held_out=tuple(map(data_handle, sets)),
-        patience=optional_vector(patience, "patience"),
-        stop_at_loss=optional_vector(stop_at_loss, "stop_at_loss"),
-        unjudged_records=unjudged,
-    )
-    arrays_in = first_weights, data.x, orders._parts[0].indices
-
+        raise ValueError(f"{job.stops_by} judges a run at its records, so it needs {needs}record_every or record_at")
     if backend == "triton":
-        began = time.perf_counter()
-        call = Execution("training", backend, kernel, threads, progress, device, stream)
-        launcher, settings = _triton.prepare(call, "training", precision, keep_on_gpu, *arrays_in)
-        if update is not None and not hasattr(update, "fn"):
-            raise TypeError(f"update must be a function under @triton.jit, got {_convert.describe(update)}")
-        shape = _native.check_training(job)
-        optimizer = _triton.plain_optimizer(optimizer, job, update)
-        scored = tuple(map(for_triton, sets))
-        problem = (
-            net,
-            for_triton(data),
-            orders,
-            optimizer,
-            update,
-            job,
-            start,
-            stop,
-            records,
-            snapshot_steps,
-            scored,
-        )
-        with call:
-            result = launcher.train(_triton.Job(*problem, *shape, began, time.perf_counter()), settings)
-        return _named(result, names, job)
-
-    _triton.refuse_its_options(backend, precision, update)
-    device, allocator = place_results(keep_on_gpu, backend, device, *arrays_in)
-    with Execution("training", backend, kernel, threads, progress, device, stream) as execution:
-        out, report, timings = _native.train(job, allocator, execution)
-    watch = Watch._from_words(out["watch"], out["best_weights"])
-    arrays = ("weights", "first_moment", "second_moment", "third_moment", "steps_taken", "diverged_at")
-    state = State(**{name: out[name] for name in arrays}, family=optimizer.family, watch=watch)
-    scores = out["held_out_loss"], out["held_out_accuracy"]
-    curves = out["loss"], records, *scores, out["snapshots"], snapshot_steps
-    return _named(Result(state, out["deltas"], *curves, *report, Timings(*timings)), names, job)
+        outcome = _triton.train(job, call, update)
+    elif update is not None:
+        raise ValueError(f"update was given, but backend is {backend!r}; only 'triton' takes a rule of your own")
+    else:
+        allocator = call.place_results(*job.inputs)
+        with call as execution:
+            outcome = _native.train(job, allocator, execution)
+    return _named(Result._of(job, *outcome), held_out, job)
 
 
-def _named(result: Result, names: tuple[Any, ...] | None, job: JobParts) -> Result:
+def _named(result: Result, held_out: object, job: Job) -> Result:
     """The held-out scores keep their axis of sets only if those have names."""
-    result.held_out_names = names
-    if names is None:
+    if not isinstance(held_out, Mapping):
         result.held_out_loss, result.held_out_accuracy = (
             None if scores is None else scores[..., 0] for scores in (result.held_out_loss, result.held_out_accuracy)
         )
-    elif result.held_out_accuracy is not None:
-        result.held_out_accuracy[..., [not _native.has_accuracy(job.net, each) for each in job.held_out]] = np.nan
+        return result
+    result.held_out_names = tuple(held_out)
+    if result.held_out_accuracy is not None:
+        lacks_classes = [not _native.has_accuracy(job.net._handle, each._handle) for each in job.held_out]
+        result.held_out_accuracy[..., lacks_classes] = np.nan
     return result
-
-
-def _held_out_sets(held_out: object, data: Dataset) -> tuple[tuple[Any, ...] | None, list[Dataset]]:
-    if not isinstance(held_out, Mapping):
-        return None, [] if held_out is None else [matched(cast(Dataset, held_out), data, "held_out")]
-    if not held_out:
-        raise ValueError("held_out is an empty dictionary, but needs at least one data set")
-    return tuple(held_out), [matched(each, data, f"held_out[{name!r}]") for name, each in held_out.items()]
-
-
-def _records(every: int | None, at: Iterable[int] | None, start: int, stop: int) -> tuple[Array, int]:
-    """Their steps, and how many of them are there only because one must end at the stop."""
-    records = _chosen_steps("record", every, at, start, stop)
-    if records is None or not len(records):
-        return np.array([stop] if stop > start else [], np.int64), int(stop > start)
-    if records[-1] < stop:
-        return np.append(records, stop), 1
-    return records, int(every is not None and stop % _convert.integer(every, "record_every") != 0)
-
-
-def _chosen_steps(
-    what: str, every: int | None, at: Iterable[int] | None, start: int, stop: int
-) -> NDArray[np.int64] | None:
-    if at is not None:
-        if every is not None:
-            raise ValueError(f"{what}_every and {what}_at were both given, but only one will do")
-        return np.array(_convert.integers(at, f"{what}_at"), np.int64)
-    if every is None:
-        return None
-    every = _convert.integer(every, f"{what}_every", 1)
-    _native.check_memory(16 * ((stop - start) // every), f"the steps of {what}_every")
-    multiples = np.arange((start // every + 1) * every, stop, every, dtype=np.int64)
-    return np.append(multiples, stop) if stop > start else multiples

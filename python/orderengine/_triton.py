@@ -5,63 +5,48 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+import time
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _convert, _native
+from ._convert import Array
 from ._data import Dataset
 from ._errors import BackendUnavailable
-from ._execution import Execution, stream_handle
+from ._execution import Execution
 from ._gpu import GpuArray
-from ._job import JobParts
+from ._job import Job
 from ._network import AnyNetwork
 from ._optimizer_base import Optimizer
-from ._state import StateParts
-from .orders import Orders
+from ._result import Outcome
 from .schedules import Schedule
 
 _OLDEST_ARCHITECTURE = 8
 
 
-@dataclass(frozen=True)
-class Settings:
-    precision: str
-    kernel: str
-    device: int | None
-    stream: int | None
-    keep_on_gpu: bool
-    execution: _native.Execution  # for expanding orders
-    listener: Callable[[float], object] | None
-
-    def reporter(self, first_run: int, runs: int, all_runs: int) -> Callable[[float], object]:
-        """Hears the fraction of a chunk that is done."""
-        return lambda fraction: self.listener and self.listener((first_run + fraction * runs) / all_runs)
+def train(job: Job, call: Execution, update: object) -> Outcome:
+    began_at = time.perf_counter()
+    launcher = _prepare("training", call, job.first_weights, *job.inputs)
+    if update is not None and not hasattr(update, "fn"):
+        raise TypeError(f"update must be a function under @triton.jit, got {_convert.describe(update)}")
+    shape = job.check()
+    job = job._replace(optimizer=_plain_optimizer(job, update), batch_size=shape.batch_size)
+    with call:
+        return cast(Outcome, launcher.train(job, shape, call, update, began_at))
 
 
-@dataclass(frozen=True)
-class Job:
-    net: AnyNetwork
-    data: Dataset
-    orders: Orders
-    optimizer: Optimizer
-    update: object
-    parts: JobParts
-    start: int
-    stop: int
-    records: NDArray[np.int64]
-    snapshots: NDArray[np.int64] | None
-    held_out: tuple[Dataset, ...]
-    runs: int
-    moments: int
-    has_held_out_accuracy: bool
-    batch_size: int  # without slots that no step can fill
-    began_at: float
-    checked_at: float
+def query(name: str, call: Execution, net: AnyNetwork, weights: Array | GpuArray, data: Dataset | Array) -> Array:
+    """`evaluate`, `predict` or `gradient`. `predict` takes bare inputs."""
+    x, y, handle = (
+        (data.x, data.y, data._handle) if isinstance(data, Dataset) else (data, None, _native.Dataset(data, None))
+    )
+    launcher = _prepare("queries", call, weights, x)
+    _native.check_query(net._handle, weights, handle, y is not None)
+    with call:
+        return cast(Array, launcher.query(name, net, weights, x, y, call))
 
 
 def _is_interpreted() -> bool:
@@ -94,17 +79,9 @@ def require_available(device: int | None = None) -> None:
         )
 
 
-def refuse_its_options(backend: str, precision: object, update: object = None) -> None:
-    """For the other back ends."""
-    if precision != "ieee":
-        raise ValueError(f"precision is {precision!r}, but backend {backend!r} has only 'ieee'; use backend 'triton'")
-    if update is not None:
-        raise ValueError(f"update was given, but backend is {backend!r}; only 'triton' takes a rule of your own")
-
-
-def plain_optimizer(optimizer: Optimizer, job: JobParts, update: object) -> Optimizer:
+def _plain_optimizer(job: Job, update: object) -> Optimizer:
     """Refuses what this back end doesn't run, and turns a schedule into its array."""
-    state = job.init if isinstance(job.init, StateParts) else None
+    optimizer, state = job.optimizer, job.state
     if optimizer.family not in ("sgd", "adam", "rmsprop", "lion"):
         raise ValueError(f"the triton back end doesn't run {type(optimizer).__name__}; use backend 'cuda' or 'cpu'")
     if update is not None and getattr(optimizer, "centered", False):
@@ -112,28 +89,24 @@ def plain_optimizer(optimizer: Optimizer, job: JobParts, update: object) -> Opti
     if not isinstance(schedule := optimizer.schedule, Schedule):
         return optimizer
     if schedule.lacks_steps:
-        schedule = schedule.spanning(np.maximum(job.orders.non_empty_steps(job.batch_size), 1))
+        schedule = schedule.spanning(np.maximum(job.orders._handle.non_empty_steps(job.batch_size), 1))
     most_taken = 0 if state is None else int(state.steps_taken.max())
     return optimizer._but(schedule=schedule.to_array(max(1, most_taken + job.stop - job.start)))
 
 
-def prepare(
-    call: Execution, module: str, precision: str, keep_on_gpu: bool, weights: Any, *inputs: object
-) -> tuple[Any, Settings]:
-    """Refuses what this back end can't do, and loads one of its modules."""
+def _prepare(module: str, call: Execution, weights: Array | GpuArray, *inputs: object) -> ModuleType:
+    """Refuses what this back end can't do, settles the device, and loads one of its modules."""
     if weights.dtype != np.float32:
         raise ValueError("dtype is float64, but the triton back end computes in float32; use backend 'cpu'")
-    if precision not in ("ieee", "tf32", "bf16"):
-        raise ValueError(f"precision is {precision!r}, but must be 'ieee', 'tf32' or 'bf16'")
+    if call.precision not in ("ieee", "tf32", "bf16"):
+        raise ValueError(f"precision is {call.precision!r}, but must be 'ieee', 'tf32' or 'bf16'")
     if call.kernel not in ("auto", "fused", "tiled"):
         raise ValueError(f"kernel is {call.kernel!r}, but the triton back end has only 'auto', 'fused' and 'tiled'")
     devices = {array.device for array in (weights, *inputs) if isinstance(array, GpuArray)} | {call.device} - {None}
     if len(devices) > 1:
         raise ValueError(f"the inputs and device name the GPUs {sorted(map(str, devices))}; move them to one")
-    device = devices.pop() if devices else None
-    require_available(device)
-    if _is_interpreted() and (device is not None or _convert.flag(keep_on_gpu, "keep_on_gpu")):
+    call.device = devices.pop() if devices else None
+    require_available(call.device)
+    if _is_interpreted() and (call.device is not None or call.keep_on_gpu):
         raise ValueError("TRITON_INTERPRET is set, so nothing can be on a GPU")
-    stream = None if call.stream is None else stream_handle(call.stream)
-    settings = Settings(precision, call.kernel, device, stream, keep_on_gpu, call.native, call.listener)
-    return importlib.import_module(f"{__package__}.kernels.{module}"), settings
+    return importlib.import_module(f"{__package__}.kernels.{module}")

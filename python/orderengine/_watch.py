@@ -1,3 +1,5 @@
+"""What early stopping remembers of each run, and what it decides at a record."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -7,6 +9,7 @@ from numpy.typing import NDArray
 
 from . import _convert
 from ._convert import Array
+from ._per_run import PerRun
 
 _COUNTS = ("best_at", "stale_records", "stopped_at")
 
@@ -29,7 +32,28 @@ class Watch:
     stopped_at: NDArray[np.int64]
     best_weights: Array | None
 
-    def _select(self, runs: Array) -> Watch:
+    @classmethod
+    def _fresh(cls, runs: int, best_weights: Array | None) -> Watch:
+        return cls(np.full(runs, np.inf), np.full(runs, -1), np.zeros(runs, np.int64), np.full(runs, -1), best_weights)
+
+    def _judge(
+        self, step: int, losses: Array, is_alive: Array, patience: PerRun | None, stop_at_loss: PerRun | None
+    ) -> tuple[Array, Array]:
+        """One record, as in core/stopping.h. Gives the runs at a new best, and those that go back to theirs."""
+        is_judged = is_alive & (self.stopped_at < 0)
+        if stop_at_loss is not None:
+            self.stopped_at[is_judged & (losses <= stop_at_loss)] = step
+        is_judged &= (self.stopped_at < 0) & (patience is not None)
+        is_best = is_judged & (losses < self.best_loss)
+        self.best_loss[is_best], self.best_at[is_best] = losses[is_best], step
+        self.stale_records[is_judged] += 1
+        self.stale_records[is_best] = 0
+        gives_up = is_judged & (self.stale_records >= (np.inf if patience is None else patience))
+        self.stopped_at[gives_up] = step
+        return is_best, gives_up
+
+    def _select(self, runs: Array | slice) -> Watch:
+        """A slice shares its arrays."""
         return Watch(**{name: None if rows is None else rows[runs] for name, rows in vars(self).items()})  # type: ignore[arg-type]
 
     @classmethod

@@ -66,7 +66,9 @@ def load_weights(path: FilePath) -> tuple[AnyNetwork, Array]:
     from safetensors import SafetensorError, safe_open  # noqa: PLC0415
 
     name = os.fsdecode(path)
-    Path(name).open("rb").close()  # for Python's usual errors
+    with Path(name).open("rb") as start:  # which raises Python's usual errors
+        if start.read(4) == b"\x89OES":
+            raise ValueError(f"{name!r} is a state file; State.load(path).weights are its weights")
     try:
         with safe_open(name, framework="numpy") as file:
             net, checksum = _read_header(file.metadata() or {})

@@ -30,7 +30,7 @@ __all__ = [
     "TiedHead",
 ]
 
-_OUTPUT_BIAS_ONLY = 2  # as the C API has it
+_OUTPUT_BIAS_ONLY, _MOST_LAYERS, _DEEPEST_NESTING = 2, 4096, 16  # as the C API has them
 
 
 @dataclass(frozen=True)
@@ -105,11 +105,6 @@ class Residual(Layer):
     layers: Iterable[Layer]
     _KIND = "residual"
 
-    def _entries(self) -> Iterator[dict[str, Any]]:
-        inner = _entries_of(self.layers)
-        yield {"kind": self._KIND, "layers": len(inner)}
-        yield from inner
-
 
 @dataclass(frozen=True)
 class Dropout(Layer):
@@ -183,8 +178,20 @@ def _checked_layers(layers: Any, name: str) -> tuple[Layer, ...]:
     return tuple(_convert.instance(layer, Layer, f"{name}[{index}]", wanted) for index, layer in enumerate(layers))
 
 
-def _entries_of(layers: Iterable[Layer]) -> list[dict[str, Any]]:
-    return [entry for layer in layers for entry in layer._entries()]
+def _entries_of(layers: Iterable[Layer], depth: int = 0) -> list[dict[str, Any]]:
+    """As the C API lists them. Residuals that share layers could spell out a list without end, so it is cut short."""
+    entries: list[dict[str, Any]] = []
+    for layer in layers:
+        if not isinstance(layer, Residual):
+            entries += layer._entries()
+        elif depth > _DEEPEST_NESTING:  # one level more lets the engine name the place
+            entries.append({"kind": layer._KIND, "layers": 0})
+        else:
+            inner = _entries_of(layer.layers, depth + 1)
+            entries += [{"kind": layer._KIND, "layers": len(inner)}, *inner]
+        if len(entries) > _MOST_LAYERS:
+            raise ValueError(f"the number of layers, nested ones included, must be at most {_MOST_LAYERS}")
+    return entries
 
 
 def _real(value: Any, name: str) -> float:

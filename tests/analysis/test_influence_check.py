@@ -49,6 +49,23 @@ def test_a_diverged_run_is_counted_and_left_out():
     assert check["correlation"].sel(statistic="mean").item() > 0.95
 
 
+def test_the_consensus_is_the_median_of_the_finite_runs():
+    arguments, training = job(4)
+    training["optimizer"] = oe.SGD([0.05, 1e30, 0.05, 0.05], weight_decay=[0, 1, 0, 0])
+    found = oe.influence(*arguments, target=TARGETS, **training)
+    assert found.consensus.tolist() == np.sort(found.by_example[[0, 2, 3]], axis=0)[1].tolist()
+    training["optimizer"] = oe.SGD(1e30, weight_decay=1)
+    assert np.isnan(oe.influence(*arguments, target=TARGETS, **training).consensus).all()
+
+
+def test_targets_without_names_are_numbered_and_probes_are_refused():
+    arguments, training = job(1)
+    check = oe.analysis.check_influence(*arguments, target=list(TARGETS.values()), n_subsets=5, **training)
+    assert check["target"].values.tolist() == [0, 1]
+    with pytest.raises(TypeError, match="takes no probes"):
+        oe.analysis.check_influence(*arguments, target=TARGETS, probes=DATA, **training)
+
+
 @pytest.mark.parametrize("dropped", [0, 0.001, 1, []])
 def test_a_share_must_drop_something_and_not_all(dropped):
     arguments, training = job(1)

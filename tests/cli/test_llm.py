@@ -290,7 +290,7 @@ def test_a_book_too_short(refusal_of):
 
 
 @pytest.mark.parametrize("module", ["torch", "transformers"])
-def test_a_missing_extra_is_named_with_its_cure(refusal_of, monkeypatch, module):
+def test_a_missing_extra_is_named_with_its_remedy(refusal_of, monkeypatch, module):
     monkeypatch.setitem(sys.modules, module, None)
     message = refusal_of("tiny")
     assert f"needs {module}" in message

@@ -42,6 +42,22 @@ def outcome(expression):
     except (ValueError, MemoryError) as error:
         return f"{type(error).__name__}: {error}"
 
+def gpt(vocabulary=2, context=2, layers=1, dim=2):
+    return oe.Transformer(vocabulary, context, dim=dim, heads=1, layers=layers)
+
+def nested(depth, repeats=1):
+    layer = oe.nn.Linear(8, 8)
+    for _ in range(depth):
+        layer = oe.nn.Residual([layer] * repeats)
+    return oe.Network([layer])
+
+def trace(orders, **keywords):
+    return oe.influence(net, data, orders, init=w, optimizer=oe.SGD(), target=data, threads=1, **keywords)
+
+def search(books, budget):
+    shelf = [data[:2]] * books
+    return oe.analysis.best_order(net, shelf, target=data, budget=budget, optimizer=oe.SGD(), carry_optimizer=False)
+
 w = net.init(0)
 tokens = oe.Dataset([[0], [1]], [0, 1])
 """
@@ -65,7 +81,26 @@ OUTCOMES = {
     "fit(orders=np.empty((2**50, 0), 'i1'))": "ValueError: orders has .* runs, but a call takes at most 2147483647",
     "fit(init=copies(w, 2**31 - 1))": SIZE.format("the results"),
     "fit(init=copies(w, 2**31 - 1), orders=[0, -1], optimizer=oe.SGD(schedule=[1]))": SIZE.format("the results"),
+    "len(gpt(layers=256).layers)": "516",
+    "gpt(layers=257)": "ValueError: layers is 257, but must be at most 256",
+    "gpt(context=2**16).shapes['1.positions.weight']": r"\(65536, 2\)",
+    "gpt(context=2**16 + 1)": "ValueError: .*context is 65537, but must be at most 65536",
+    "gpt(vocabulary=2**31)": "ValueError: .*vocabulary is 2147483648, but must be at most 2147483647",
+    "gpt(vocabulary=2**24 + 1)": "ValueError: .* is 16777217, but must be at most 16777216",
+    "oe.Network([oe.nn.Linear(1, 1)] * 4096).n_params": "8192",
+    "oe.Network([oe.nn.Linear(1, 1)] * 4097)": "ValueError: the number of layers.* at most 4096",
+    "nested(16).n_params": "72",
+    "nested(17)": "ValueError: .*residuals nest at most 16 deep",
+    "nested(10_000)": "ValueError: .*residuals nest at most 16 deep",
+    "nested(16, repeats=10)": "ValueError: the number of layers.* at most 4096",
+    "trace(oe.orders.sequential(64, epochs=2**40))": SIZE.format(".*"),
+    "trace(oe.orders.sequential(64, epochs=4), memory=1)": "MemoryError: memory is 1 byte, but going back .*",
+    "search(1000, 10**5)": SIZE.format("a search among 1000 books"),
     # These would fit in a large machine, but not under the cap.
+    "gpt(vocabulary=2**24, dim=16).init(0)": SIZE.format("the weights"),
+    "fit(gpt(context=2**16), oe.Dataset([[0] * 2**16] * 2, [0, 1]))": SIZE.format("the threads' scratch"),
+    "fit(gpt(2**20, 2**9), oe.Dataset([[0] * 2**9] * 2, [[1] * 2**9] * 2))": SIZE.format("the threads' scratch"),
+    "trace(oe.orders.sequential(64, epochs=2**21))": SIZE.format(".*"),
     "oe.MLP([2**15, 2**14]).init(0)": SIZE.format("the weights"),
     "oe.orders.shuffled(64, seeds=range(2**28))": SIZE.format("seeds"),
     "oe.orders.shuffled(2**28, seeds=0).to_array()": SIZE.format("the orders' array"),

@@ -5,7 +5,7 @@ import multiprocessing
 import distributed
 import pytest
 
-from orderengine.sweeps.job import Job
+from orderengine.sweeps.job import SweepJob
 from sweep_support import CLUSTER
 
 
@@ -26,14 +26,14 @@ def start():
 @pytest.fixture
 def trained(monkeypatch):
     """The `(axes, runs)` cells of each shard that this process trains."""
-    shards, train = [], Job.train
+    shards, train = [], SweepJob.train
 
     def note(job, runs, progress, *rest):
         if progress:  # the extremes are trained again without
             shards.append(runs.cells)
         return train(job, runs, progress, *rest)
 
-    monkeypatch.setattr(Job, "train", note)
+    monkeypatch.setattr(SweepJob, "train", note)
     return shards
 
 

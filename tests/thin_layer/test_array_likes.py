@@ -12,7 +12,7 @@ import xarray as xr
 
 import orderengine as oe
 from orderengine.sweeps import Keep, functions
-from orderengine.sweeps.job import Job
+from orderengine.sweeps.job import SweepJob
 from support import assert_same_bits, result_arrays, state_arrays
 
 NET = oe.MLP([3, 4, 2], loss="mse")
@@ -134,7 +134,7 @@ def exchanging(form, folder):
 def sweep_job(*arguments, **keywords):
     given = inspect.signature(oe.sweep).bind(*arguments, backend="cpu", threads=1, **keywords)
     given.apply_defaults()
-    return Job.of(given.arguments)
+    return SweepJob.of(given.arguments)
 
 
 def sweeping(form, _):

@@ -101,7 +101,7 @@ def test_packages_load_when_used_and_a_square_module_unpickles_in_a_new_process(
     assert run_python(script).stdout.split() == ["False", "False", "False", "450.0"]
 
 
-def test_without_pytorch_the_cure_is_named(monkeypatch):
+def test_without_pytorch_the_remedy_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     for call in (lambda: oe.to_torch(NET, NET.init(0)), lambda: oe.from_torch(None)):
         with pytest.raises(ModuleNotFoundError, match=r"pip install.*\[torch\]"):
@@ -509,6 +509,11 @@ def test_a_file_cut_off_anywhere(path):
     for length in range(len(content)):
         path.write_bytes(content[:length])
         assert "truncated" in refusal_of(path)
+
+
+def test_a_state_file_is_sent_to_its_own_reader(path):
+    oe.Ensemble(NET, init=NET.init(0), optimizer=oe.SGD()).state.save(path)
+    assert "State.load" in refusal_of(path)
 
 
 def test_a_mutated_file_is_refused_or_means_the_same(path):

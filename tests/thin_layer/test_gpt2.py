@@ -69,6 +69,16 @@ def test_a_shorter_context_leaves_out_positions():
     assert oe.predict(net, weights, X[:, :5])[0] == pytest.approx(outputs_of(model, X[:, :5]), abs=1e-9)
 
 
+@pytest.mark.parametrize("context", [POSITIONS, 5])
+def test_weights_go_back_into_the_model(context):
+    net, weights = oe.from_torch(model := gpt2(), context=context)
+    moved, x = weights + np.random.default_rng(0).normal(0, 0.1, weights.shape), X[:, :context]
+    oe.to_torch(net, moved, into=model)
+    assert outputs_of(model, x) == pytest.approx(oe.predict(net, moved, x)[0], abs=1e-9)
+    with pytest.raises(ValueError, match=r"a weight of shape \(64, 16\), it has a weight of shape \(24, 16\)"):
+        oe.to_torch(net, moved, into=gpt2(n_inner=24))
+
+
 def test_training_mode_keeps_each_dropout_and_the_module_is_left_alone():
     model, random_state = gpt2(embd_pdrop=0.1, attn_pdrop=0.2, resid_pdrop=0.3).train(), torch.get_rng_state()
     model.transformer.h[1].eval()

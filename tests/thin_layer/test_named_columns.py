@@ -63,6 +63,14 @@ def test_what_has_no_names_goes_by_position():
         assert matched(other, one, "other") is other
 
 
+def test_rows_go_by_position_and_an_index_in_another_order_is_pointed_out():
+    shuffled = X.sample(frac=1, random_state=0)
+    with pytest.warns(UserWarning, match="same index in different orders"):
+        assert oe.Dataset(shuffled, Y).y.tolist() == DATA.y.tolist()
+    assert oe.Dataset(shuffled, Y.loc[shuffled.index]).y.tolist() == DATA.y[shuffled.index].tolist()
+    assert len(oe.Dataset(X[6:], Y[6:].reset_index(drop=True))) == 6
+
+
 def test_default_labels_still_show_that_columns_have_moved():
     found = matched(labelled(2, 0, 1), labelled(0, 1, 2), "moved")
     assert (found.x.tolist(), found.columns) == ([[1, 2, 0]], (0, 1, 2))

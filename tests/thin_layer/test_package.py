@@ -92,8 +92,8 @@ def test_threads_follow_the_cores_that_the_process_may_use():
     assert 1 <= oe.info()["threads"] <= len(os.sched_getaffinity(0))
 
 
-@pytest.mark.parametrize(("absence", "cure"), [("sys.modules['triton'] = None", "orderengine[triton]"), ("", "")])
-def test_triton_without_its_package_or_a_gpu_gives_the_cure(absence, cure):
+@pytest.mark.parametrize(("absence", "remedy"), [("sys.modules['triton'] = None", "orderengine[triton]"), ("", "")])
+def test_triton_without_its_package_or_a_gpu_gives_the_remedy(absence, remedy):
     script = f"""
         import os, sys
         os.environ.update(CUDA_VISIBLE_DEVICES="", TRITON_INTERPRET="0")
@@ -104,5 +104,5 @@ def test_triton_without_its_package_or_a_gpu_gives_the_cure(absence, cure):
             print(error)
     """
     reason = run_python(script).stdout
-    assert cure in reason
+    assert remedy in reason
     assert ("pip install" in reason) != ("TRITON_INTERPRET=1" in reason)

@@ -213,6 +213,7 @@ GPTS = {
     "MultiheadAttention": (lambda: GPT(StockAttention), {}),
     "written LayerNorm": (lambda: GPT(norm=WrittenLayerNorm), {}),
     "written RMSNorm": (lambda: GPT(norm=WrittenRMSNorm), {"norm": "rms"}),
+    "keys repeated once": (lambda: joint(lambda q, k, v: fused(q, k.repeat_interleave(1, dim=1), v)), {}),
     "DataParallel": (lambda: nn.DataParallel(GPT()), {}),
 }
 
@@ -224,6 +225,35 @@ def test_a_gpt_however_it_is_written(case):
     net, weights = oe.from_torch(module)
     assert net == oe.Transformer(VOCABULARY, CONTEXT, dim=DIM, heads=HEADS, layers=2, **options)
     assert_same_training(module.cpu(), net, weights)
+
+
+@pytest.mark.parametrize(
+    ("build", "context"),
+    [
+        (GPTS["tied"][0], None),
+        (GPTS["q, k and v by head"][0], None),
+        (GPTS["a module a head"][0], 3),
+        (lambda: Encoder(positions=0, dropout=0.2), 7),
+    ],
+)
+def test_weights_go_back_into_the_module_that_they_came_from(build, context):
+    module = build().double()
+    net, weights = oe.from_torch(module, context=context)
+    moved = weights + np.random.default_rng(0).normal(0, 0.3, weights.shape)
+    x, before = torch.randint(VOCABULARY, (4, context or CONTEXT)), parameters_to_vector(module.parameters()).clone()
+    assert oe.to_torch(net, moved, into=module.eval()) is module
+    assert (parameters_to_vector(module.parameters()) != before).sum() == net.n_params
+    outputs = module(x)[0] if isinstance(module, GPT) else module(x)
+    np.testing.assert_allclose(outputs.detach(), oe.predict(net, moved, x.numpy())[0], rtol=0, atol=1e-7)
+
+
+def test_a_module_of_other_shapes_takes_no_weights():
+    net, weights = oe.from_torch(GPT())
+    other = GPT(tied=True)
+    before = parameters_to_vector(other.parameters()).clone()
+    with pytest.raises(ValueError, match=r"for '7.linear.weight', a weight of shape \(11, 8\), it has nothing"):
+        oe.to_torch(net, weights, into=other)
+    assert parameters_to_vector(other.parameters()).equal(before)
 
 
 def test_attention_with_a_bias_on_its_output_alone():
@@ -412,7 +442,18 @@ def window(scores, mask):
     return scores.masked_fill(mask | mask.T.tril(-4), -math.inf)
 
 
+def rotary_by_complex_numbers(q, k, v):
+    return fused(torch.view_as_real(torch.view_as_complex(q.unflatten(-1, (-1, 2))) * 1j).flatten(-2), k, v)
+
+
+class NeedsTargets(GPT):
+    def forward(self, ids, targets):
+        return super().forward(ids, targets)
+
+
 REFUSED = {
+    "as in targets=None": NeedsTargets,
+    "view_as_complex.*rotary positions": lambda: joint(rotary_by_complex_numbers),
     r"mul\(\) in GPT scales the outputs of Embedding 'tokens' by 2.828.*train differently": lambda: GPT(
         first=lambda x: x * math.sqrt(DIM)
     ),

@@ -6,7 +6,7 @@ import contextlib
 import time
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
 from orderengine import BackendUnavailable, GpuArray, _convert, _native
+from orderengine._execution import Execution
 from orderengine._network import AnyNetwork
 from orderengine.orders import Orders
 
@@ -33,15 +34,15 @@ class Examples:
 
 
 class Device:
-    def __init__(self, number: int | None, stream: int | None) -> None:
+    def __init__(self, call: Execution) -> None:
         self.is_gpu = not IS_INTERPRETED
         self.number: int | None = None
         self.place = torch.device("cpu")
         if self.is_gpu:
-            self.number = torch.cuda.current_device() if number is None else number
+            self.number = torch.cuda.current_device() if call.device is None else call.device
             self.place = torch.device("cuda", self.number)
         self.seconds = dict.fromkeys(PHASES, 0.0)
-        self._stream = stream
+        self._call = call
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
@@ -49,8 +50,8 @@ class Device:
             stack.enter_context(np.errstate(all="ignore"))  # runs may diverge, and the interpreter computes in NumPy
             if self.is_gpu:
                 stack.enter_context(torch.cuda.device(self.place))
-                if self._stream:
-                    stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(self._stream)))
+                if self._call.stream:
+                    stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(self._call.stream)))
                 stack.callback(torch.cuda.current_stream().synchronize)
             try:
                 yield
@@ -77,9 +78,9 @@ class Device:
     def scratch_bytes(self) -> int:
         return int(min(4 << 30, torch.cuda.mem_get_info()[0] // 4)) if self.is_gpu else 1 << 28
 
-    def expand(self, orders: Orders, batch: int, runs: slice, steps: range, execution: _native.Execution) -> Tensor:
+    def expand(self, orders: Orders, batch: int, runs: slice, steps: range) -> Tensor:
         """`(runs, steps x batch)`. A build without the CUDA back end expands them on the host."""
-        window = batch, runs.start, runs.stop - runs.start, steps.start, steps.stop, execution
+        window = batch, runs.start, runs.stop - runs.start, steps.start, steps.stop, self._call.native
         if self.is_gpu:
             slots = self.empty(runs.stop - runs.start, len(steps) * batch, dtype=torch.int64)
             self.finish_work()  # which may have had this memory
@@ -96,6 +97,8 @@ class Device:
         ones = torch.ones(len(x), dtype=torch.int64, device=self.place)
         if y is None:
             return Examples(inputs, inputs, Form(context), ones)
+        if y.shape[1:] == (1,):  # which the stages take for labels or for one output's targets, as the network needs
+            y = y[:, 0] if isinstance(y, np.ndarray) else replace(y, shape=y.shape[:1])
         columns = y.shape[1] if y.ndim == 2 else 1
         takes_labels = shape.outputs > 1 and net.loss != "binary_cross_entropy"
         are_targets = y.dtype.kind == "f" and columns == shape.outputs

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from orderengine import _native
+from orderengine._execution import Execution
 from orderengine._network import AnyNetwork
-from orderengine._triton import Settings
 
 from . import rules
 from .device import Device, Examples, as_tensor
@@ -32,10 +32,10 @@ def spoil(rows: Tensor, is_spoiled: Any) -> None:
     rows.masked_fill_(torch.as_tensor(is_spoiled, device=rows.device)[:, None], torch.nan)
 
 
-def query_plan(net: AnyNetwork, data: Examples, task: str, settings: Settings) -> Plan:
+def query_plan(net: AnyNetwork, data: Examples, task: str, call: Execution) -> Plan:
     batch = min(len(data.x), max(1, _BLOCK // (1 if net._shape.beyond_mlp is None else data.form.context)))
     form = replace(data.form, moments=int(task == "learn"))
-    return make_plan(net, batch, task, form, precision=settings.precision, kernel=settings.kernel)
+    return make_plan(net, batch, task, form, precision=call.precision, kernel=call.kernel)
 
 
 def _blocks(
@@ -99,25 +99,25 @@ def _gradient(
     return sums
 
 
-def query(name: str, net: AnyNetwork, weights: Any, x: Any, y: Any, settings: Settings) -> Any:
+def query(name: str, net: AnyNetwork, weights: Any, x: Any, y: Any, call: Execution) -> Any:
     """`evaluate`, `predict` or `gradient`, on inputs that the engine has checked."""
-    device, runs = Device(settings.device, settings.stream), len(weights)
+    device, runs = Device(call), len(weights)
     task, compute = {"evaluate": ("score", score), "predict": ("predict", _predict), "gradient": ("learn", _gradient)}[
         name
     ]
     outputs = net._shape.outputs * (x.shape[1] if net._shape.outputs_sequence else 1)
     each_run = {"evaluate": 4, "predict": len(x) * outputs, "gradient": net.n_params}[name]
-    _native.check_memory(0 if settings.keep_on_gpu else 8 * runs * each_run, "the results")
+    _native.check_memory(0 if call.keep_on_gpu else 8 * runs * each_run, "the results")
     pieces: list[Any] = []
     with device.in_use(), device.phase("evaluation", runs):
         data = device.examples(net, x, y)
-        plan = query_plan(net, data, task, settings)
+        plan = query_plan(net, data, task, call)
         size = chunk_size(plan, runs, device)
         for first in range(0, runs, size):
             rows = as_tensor(weights)[first : first + size].to(device.place, copy=task == "learn").contiguous()
-            piece: Any = compute(net, plan, rows, data, device, settings.reporter(first, len(rows), runs))
-            pieces.append(piece if name == "evaluate" or settings.keep_on_gpu else piece.cpu())
+            piece: Any = compute(net, plan, rows, data, device, call.listener_for(first, len(rows), runs))
+            pieces.append(piece if name == "evaluate" or call.keep_on_gpu else piece.cpu())
         if name == "evaluate":
             return np.concatenate(pieces, axis=1)
         whole = pieces[0] if len(pieces) == 1 else torch.cat(pieces)
-    return whole if settings.keep_on_gpu else whole.numpy()
+    return whole if call.keep_on_gpu else whole.numpy()

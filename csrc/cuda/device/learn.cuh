@@ -19,25 +19,25 @@ OE_DEVICE void learn(const TiledRuns& runs, int64_t run, int64_t first, int64_t 
   const Update<float> update = runs.blocks[run].update;
   visit_device_rule(runs.rule, [&](auto formula) {
     using Formula = decltype(formula);
-    constexpr int kSlots = 1 + Formula::kMoments;
+    constexpr int kSections = 1 + Formula::kMoments;
     const auto take = [&]<int kCount>(int done) {
-      float values[kCount][kSlots];
+      float values[kCount][kSections];
       OE_UNROLL
       for (int k = 0; k < kCount; ++k) {
         OE_UNROLL
-        for (int s = 0; s < kSlots; ++s) values[k][s] = runs.slots[s][first + k * step];
+        for (int s = 0; s < kSections; ++s) values[k][s] = runs.sections[s][first + k * step];
       }
       OE_UNROLL
       for (int k = 0; k < kCount; ++k) {
         Formula::move(update, sums[done + k], values[k], 1);
         OE_UNROLL
-        for (int s = 0; s < kSlots; ++s) runs.slots[s][first + k * step] = values[k][s];
+        for (int s = 0; s < kSections; ++s) runs.sections[s][first + k * step] = values[k][s];
       }
       first += kCount * step;
     };
     int done = 0;
     if constexpr (kHasMany) {
-      constexpr int kAtOnce = kSlots == 3 ? 4 : 8;
+      constexpr int kAtOnce = kSections == 3 ? 4 : 8;
       OE_DONT_UNROLL
       for (; done + kAtOnce <= count; done += kAtOnce) take.template operator()<kAtOnce>(done);
     }

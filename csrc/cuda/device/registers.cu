@@ -13,7 +13,7 @@ class RegisterRun {
   static constexpr RegisterShape kShape = kRegisterShapes[kShapeIndex];
   static constexpr int kInputs = kShape.inputs;
   static constexpr int kOutputs = kShape.outputs;
-  static constexpr int kSlots = 1 + Formula::kMoments;
+  static constexpr int kSections = 1 + Formula::kMoments;
   static constexpr int kSharedFloats = kShape.shared_floats();
 
  public:
@@ -52,8 +52,8 @@ class RegisterRun {
   template <bool kSaves>
   OE_DEVICE void exchange(int64_t run, bool exists) {
     OE_UNROLL
-    for (int s = 0; s < kSlots; ++s) {
-      float* flat = pass_.slots[s] + run * pass_.window.net.params;
+    for (int s = 0; s < kSections; ++s) {
+      float* flat = pass_.sections[s] + run * pass_.window.net.params;
       const auto move = [&](float& own, int64_t index, bool is_real) {
         if (kSaves && is_real && exists) flat[index] = own;
         if (!kSaves) own = is_real ? flat[index] : 0.0F;
@@ -124,9 +124,9 @@ class RegisterRun {
     const float first_error = error * first.slope;
     if (!learns) return result.loss;
 
-    const auto move = [&](float (&weight)[kSlots], float gradient, int index, int count, int lanes) {
+    const auto move = [&](float (&weight)[kSections], float gradient, int index, int count, int lanes) {
       // Adam would divide the padding's zero by its eps, which may be zero too.
-      const bool is_padding = kSlots == 3 && (index >= count || lane_ >= lanes);
+      const bool is_padding = kSections == 3 && (index >= count || lane_ >= lanes);
       Formula::move(update, is_padding ? 1.0F : gradient, weight, 1);
       if (is_padding) weight[0] = 0;
     };
@@ -245,12 +245,12 @@ class RegisterRun {
 
   // By way of shared memory, so that neighbouring lanes touch neighbouring weights.
   template <bool kSaves, int kColumns, class Move>
-  OE_DEVICE void exchange_rows(float (&rows)[kColumns][kSlots], int slot, const Layer& layer, Move move) {
+  OE_DEVICE void exchange_rows(float (&rows)[kColumns][kSections], int section, const Layer& layer, Move move) {
     OE_UNROLL
     for (int first = 0; first < kColumns; first += kLanes) {
       __syncwarp();  // all have finished with the copy
       OE_UNROLL
-      for (int i = 0; i < kLanes && kSaves; ++i) shared_[lane_ * kStride + i] = rows[first + i][slot];
+      for (int i = 0; i < kLanes && kSaves; ++i) shared_[lane_ * kStride + i] = rows[first + i][section];
       __syncwarp();
       OE_UNROLL_BY(8)
       for (int o = 0; o < kLanes; ++o) {
@@ -259,17 +259,17 @@ class RegisterRun {
       }
       __syncwarp();
       OE_UNROLL
-      for (int i = 0; i < kLanes && !kSaves; ++i) rows[first + i][slot] = shared_[lane_ * kStride + i];
+      for (int i = 0; i < kLanes && !kSaves; ++i) rows[first + i][section] = shared_[lane_ * kStride + i];
     }
   }
 
   const RegisterPass& pass_;
   int lane_;
   float* shared_;
-  float first_[kInputs][kSlots];
-  float middle_[kLanes][kSlots];
-  float last_[kOutputs][kSlots];
-  float biases_[3][kSlots];
+  float first_[kInputs][kSections];
+  float middle_[kLanes][kSections];
+  float last_[kOutputs][kSections];
+  float biases_[3][kSections];
 };
 
 // A schedule's formula takes more registers than the leanest kernels have to spare.

@@ -24,8 +24,8 @@ struct Resident {
   [[nodiscard]] OE_DEVICE uint32_t* spoiled() const { return reinterpret_cast<uint32_t*>(at(pass.layout.spoiled)); }
 
   // 0 is the weights, then come the moments.
-  [[nodiscard]] OE_DEVICE float* slot(int index) const {
-    return index == 0 ? core : extras + (index - 1) * static_cast<int>(pass.layout.slot_size);
+  [[nodiscard]] OE_DEVICE float* section(int index) const {
+    return index == 0 ? core : extras + (index - 1) * static_cast<int>(pass.layout.section_size);
   }
 
   OE_DEVICE void load(int64_t run) const {
@@ -41,8 +41,8 @@ struct Resident {
     for_each_weight([&](int place, int64_t flat) {
       core[place] = weights[flat];
       watch(place);
-      if (moments_of(pass.rule) >= 1) slot(1)[place] = pass.slots[1][row + flat];
-      if (moments_of(pass.rule) >= 2) slot(2)[place] = pass.slots[2][row + flat];
+      if (moments_of(pass.rule) >= 1) section(1)[place] = pass.sections[1][row + flat];
+      if (moments_of(pass.rule) >= 2) section(2)[place] = pass.sections[2][row + flat];
       if (resumes_step) gradient()[place] = pass.gradient[row + flat];
     });
     team.sync();  // loaded
@@ -51,14 +51,14 @@ struct Resident {
   OE_DEVICE void save(int64_t run) const {
     const int64_t row = run * pass.net.params;
     for_each_weight([&](int place, int64_t flat) {
-      if (pass.task == Task::kTrain) pass.slots[0][row + flat] = core[place];
-      if (moments_of(pass.rule) >= 1) pass.slots[1][row + flat] = slot(1)[place];
-      if (moments_of(pass.rule) >= 2) pass.slots[2][row + flat] = slot(2)[place];
+      if (pass.task == Task::kTrain) pass.sections[0][row + flat] = core[place];
+      if (moments_of(pass.rule) >= 1) pass.sections[1][row + flat] = section(1)[place];
+      if (moments_of(pass.rule) >= 2) pass.sections[2][row + flat] = section(2)[place];
       if (pass.gradient != nullptr) pass.gradient[row + flat] = gradient()[place];
     });
   }
 
-  // Calls body(place in a slot, index in the flat weights), and so never touches padding.
+  // Calls body(place in a section, index in the flat weights), and so never touches padding.
   template <class Body>
   OE_DEVICE void for_each_weight(Body body) const {
     for_each_index(team, table_size(), [&](int entry) { body(entry, entry); });
@@ -77,13 +77,13 @@ struct Resident {
   OE_DEVICE void update_one(const Update<float>& update, int place, float sum) const {
     visit_device_rule(pass.rule, [&](auto formula) {
       using Formula = decltype(formula);
-      constexpr int kSlots = 1 + Formula::kMoments;
-      float values[kSlots];
+      constexpr int kSections = 1 + Formula::kMoments;
+      float values[kSections];
       OE_UNROLL
-      for (int s = 0; s < kSlots; ++s) values[s] = slot(s)[place];
+      for (int s = 0; s < kSections; ++s) values[s] = section(s)[place];
       Formula::move(update, sum, values, 1);
       OE_UNROLL
-      for (int s = 0; s < kSlots; ++s) slot(s)[place] = values[s];
+      for (int s = 0; s < kSections; ++s) section(s)[place] = values[s];
     });
   }
 
@@ -91,21 +91,21 @@ struct Resident {
   OE_DEVICE void update_quad(const Update<float>& update, int place, const float (&sums)[kQuad], int count) const {
     visit_device_rule(pass.rule, [&](auto formula) {
       using Formula = decltype(formula);
-      constexpr int kSlots = 1 + Formula::kMoments;
-      Quad quads[kSlots];
+      constexpr int kSections = 1 + Formula::kMoments;
+      Quad quads[kSections];
       OE_UNROLL
-      for (int s = 0; s < kSlots; ++s) quads[s] = load_quad(slot(s) + place);
+      for (int s = 0; s < kSections; ++s) quads[s] = load_quad(section(s) + place);
       OE_UNROLL
       for (int k = 0; k < kQuad; ++k) {
-        float values[kSlots];
+        float values[kSections];
         OE_UNROLL
-        for (int s = 0; s < kSlots; ++s) values[s] = quads[s].at[k];
+        for (int s = 0; s < kSections; ++s) values[s] = quads[s].at[k];
         Formula::move(update, sums[k], values, 1);
         OE_UNROLL
-        for (int s = 0; s < kSlots; ++s) quads[s].at[k] = k < count ? values[s] : 0.0F;
+        for (int s = 0; s < kSections; ++s) quads[s].at[k] = k < count ? values[s] : 0.0F;
       }
       OE_UNROLL
-      for (int s = 0; s < kSlots; ++s) store_quad(slot(s) + place, quads[s]);
+      for (int s = 0; s < kSections; ++s) store_quad(section(s) + place, quads[s]);
     });
   }
 

@@ -7,10 +7,10 @@ namespace oe::cuda {
 __global__ void start_runs(const StartRuns job) {
   for_each_entry(job.runs, job.params, [&](int64_t run, int64_t index) {
     OE_UNROLL
-    for (int slot = 0; slot < kMostSlots; ++slot) {
-      if (job.slots[slot] == nullptr) continue;
-      const bool given = job.given[slot].data != nullptr && (slot == 0 || keeps_first_moment(job.optimizer, run));
-      job.slots[slot][run * job.params + index] = given ? row_of(job.given[slot], run)[index] : 0.0F;
+    for (int section = 0; section < kMostSections; ++section) {
+      if (job.sections[section] == nullptr) continue;
+      const bool given = job.given[section].data != nullptr && (section == 0 || keeps_first_moment(job.optimizer, run));
+      job.sections[section][run * job.params + index] = given ? row_of(job.given[section], run)[index] : 0.0F;
     }
     if (index == 0) job.tallies[run] = starting_tally(job.steps_taken, job.diverged_at, run);
   });

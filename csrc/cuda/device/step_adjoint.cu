@@ -13,7 +13,7 @@ class BlockAdjoint {
         optimizer_(job.optimizer),
         tensors_(job.net.program->tensors),
         run_(run),
-        spacing_(job.slot_floats),
+        spacing_(job.section_floats),
         state_(job.state + run * job.net.params),
         gradient_(job.gradient + run * job.net.params),
         adjoint_(job.adjoint + run * job.net.params),
@@ -96,14 +96,15 @@ class BlockAdjoint {
           float taped[1 + Formula::kMoments];
           float adjoint[1 + Formula::kMoments];
           OE_UNROLL
-          for (int slot = 0; slot <= Formula::kMoments; ++slot) {
-            taped[slot] = state_[slot * spacing_ + k];
-            adjoint[slot] = adjoint_[slot * spacing_ + k];
+          for (int section = 0; section <= Formula::kMoments; ++section) {
+            taped[section] = state_[section * spacing_ + k];
+            adjoint[section] = adjoint_[section * spacing_ + k];
           }
           later[k] = adjoint[0];
           by_gradient_[k] = Formula::pull_back(update, gradient_[k] * clipping, taped, adjoint, directions[k]);
           OE_UNROLL
-          for (int slot = 0; slot <= Formula::kMoments; ++slot) adjoint_[slot * spacing_ + k] = adjoint[slot];
+          for (int section = 0; section <= Formula::kMoments; ++section)
+            adjoint_[section * spacing_ + k] = adjoint[section];
         });
       }
     });

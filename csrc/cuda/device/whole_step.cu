@@ -98,10 +98,10 @@ __global__ void tiled_move(const __grid_constant__ MovePass job) {
       for (int64_t k = first + thread.rank; k < end; k += thread.size) {
         float values[1 + Formula::kMoments];
         OE_UNROLL
-        for (int s = 0; s <= Formula::kMoments; ++s) values[s] = mover.runs.slots[s][k];
+        for (int s = 0; s <= Formula::kMoments; ++s) values[s] = mover.runs.sections[s][k];
         Formula::move(update, mover.runs.gradient[k] * factor, values, 1);
         OE_UNROLL
-        for (int s = 0; s <= Formula::kMoments; ++s) mover.runs.slots[s][k] = values[s];
+        for (int s = 0; s <= Formula::kMoments; ++s) mover.runs.sections[s][k] = values[s];
       }
     });
   }
@@ -122,7 +122,7 @@ __global__ __launch_bounds__(kMatrixThreads) void tiled_move_hidden_matrix(const
                                                   mover.own + mover.runs.offsets.hidden_matrix);
   matrix.begin(tensor.rows, tensor.columns);
   for_each_weight([&](int o, int i, int64_t k) {
-    matrix.entry(o, i) = Muon::direction(update, mover.runs.gradient[k] * mover.clipping(), mover.runs.slots[1][k]);
+    matrix.entry(o, i) = Muon::direction(update, mover.runs.gradient[k] * mover.clipping(), mover.runs.sections[1][k]);
   });
   const auto squares = static_cast<float>(from_first_thread([&] {
     float sum = 0;
@@ -134,7 +134,7 @@ __global__ __launch_bounds__(kMatrixThreads) void tiled_move_hidden_matrix(const
   const NewtonSchulz<float> iteration = Muon::iteration<float>(job.optimizer, mover.run);
   matrix.run(iteration, greater(iteration.eps, sqrt(squares)));
   for_each_weight([&](int o, int i, int64_t k) {
-    mover.runs.slots[0][k] = Muon::moved(update, matrix.entry(o, i), mover.runs.slots[0][k]);
+    mover.runs.sections[0][k] = Muon::moved(update, matrix.entry(o, i), mover.runs.sections[0][k]);
   });
 }
 

@@ -79,7 +79,8 @@ typedef int32_t oe_memory;
 enum { OE_HOST = 0, OE_CUDA };
 
 /* A vector (ndim 1, columns 1) or a matrix (ndim 2) with contiguous rows. `row_stride` counts elements and may be
- * less than `columns`, so overlapping windows need no copy. ndim 0 means that the array is absent. */
+ * less than `columns`, so overlapping windows need no copy; with 0, all rows are the first. ndim 0 means that the array
+ * is absent. Make one with oe_vector or oe_matrix. */
 typedef struct oe_array {
   const void* data;
   oe_type type;
@@ -170,8 +171,8 @@ OE_API oe_status oe_net_create(const oe_net_options* options, oe_net** net);
  *   "linear"      inputs, outputs, bias
  *   "activation"  activation
  *   "gated"       activation: of the first half, times the second half
- *   "layer_norm"  inputs, eps, bias
- *   "rms_norm"    inputs, eps
+ *   "layer_norm"  inputs (the width), eps, bias
+ *   "rms_norm"    inputs (the width), eps
  *   "residual"    layers: adds its input to what the next so many entries, nested ones included, make of it
  *   "dropout"     p
  *   "embedding"   inputs (the vocabulary), outputs (the dim): token ids to a sequence; only as the first layer
@@ -179,6 +180,8 @@ OE_API oe_status oe_net_create(const oe_net_options* options, oe_net** net);
  *   "attention"   inputs (the dim), heads, causal, bias (or OE_OUTPUT_BIAS_ONLY), p (dropout on its probabilities)
  *   "flatten"     a sequence to one row
  *   "tied_head"   bias: a linear layer whose matrix is the embedding's table
+ *
+ * A kind that doesn't read `activation`, `p` or `layers` refuses them.
  */
 typedef struct oe_layer {
   size_t size;
@@ -200,12 +203,13 @@ enum { OE_OUTPUT_BIAS_ONLY = 2 }; /* none on queries, keys and values */
 static inline oe_layer oe_default_layer(const char* kind) {
   OE_BLANK(oe_layer, layer);
   layer.kind = kind;
-  layer.eps = 1e-5;
+  layer.eps = kind != NULL && strcmp(kind, "rms_norm") == 0 ? 1e-6 : 1e-5; /* as in Python */
   layer.bias = layer.causal = 1;
   return layer;
 }
 
-/* A refusal names the layer's place. Without "positions" or "flatten", each job takes the context from its data. */
+/* A refusal names the layer's place as in nested lists: layers[2].layers[0] is the first inside the third outermost.
+ * Without "positions" or "flatten", each job takes the context from its data. */
 OE_API oe_status oe_net_create_from_layers(const oe_layer* layers, int64_t count, const char* loss, oe_net** net);
 OE_API void oe_net_destroy(oe_net* net);
 /* The length of a run's weights: the layers' tensors in turn, each as PyTorch's module holds it. */
@@ -393,14 +397,16 @@ typedef struct oe_optimizer {
   oe_values weight_decay;
   oe_array schedule; /* OE_FLOAT64 (runs, steps) factors of lr, indexed by a run's count of non-empty steps */
 
-  /* Any number by the name of Python's argument: "clip_norm", "alpha", "betas[0]". A flag is 0 or 1. */
+  /* Any number by the name of Python's argument: "clip_norm", "alpha", "betas[0]". A flag is 0 or 1. It takes
+   * the place of a field above. A field that the kind lacks is ignored, but such a name is refused. */
   oe_settings settings;
   /* Factors of lr and weight_decay, named by fnmatch patterns over the tensors' names. The last match wins. An lr_scale
    * of 0 freezes a tensor. */
   oe_settings lr_scale;
   oe_settings decay_scale;
   /* In place of `schedule`: "constant", "linear", "cosine" or "step". Its settings are "warmup" and "steps", with "end"
-   * or with "step_size" and "gamma". Without "steps" it spans the non-empty steps of each run's whole order. */
+   * or with "step_size" and "gamma". Without "steps" it spans the non-empty steps of each run's whole order; an
+   * ensemble has no order, and needs them. */
   const char* schedule_shape;
   oe_settings schedule_settings;
 } oe_optimizer;

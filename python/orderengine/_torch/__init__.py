@@ -2,13 +2,13 @@
 
 `modules` builds a network's PyTorch modules. The other way, `stand_in` runs a copy of a module, `reader` turns each
 operation of that run into layers, and `conversion` makes the network of them and checks it against the copy. `gpt2`
-takes a shorter way for Transformers' GPT-2.
+takes a shorter way for Transformers' GPT-2. Both can also fill the module with a network's weights.
 """
 
 from __future__ import annotations
 
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, overload
 
 from numpy.typing import ArrayLike
 
@@ -21,19 +21,42 @@ from .._weights_file import checked_weights
 if TYPE_CHECKING:
     import torch
 
+Module = TypeVar("Module", bound="torch.nn.Module")
 
-def to_torch(net: AnyNetwork, weights: ArrayLike) -> torch.nn.Sequential:
+
+@overload
+def to_torch(net: AnyNetwork, weights: ArrayLike) -> torch.nn.Sequential: ...
+@overload
+def to_torch(net: AnyNetwork, weights: ArrayLike, *, into: Module) -> Module: ...
+def to_torch(net: AnyNetwork, weights: ArrayLike, *, into: torch.nn.Module | None = None) -> torch.nn.Module:
     """One run as a `torch.nn.Sequential` on the CPU, whose `parameters_to_vector` is a copy of `weights`.
 
     It is float64 if they are, and otherwise float32. PyTorch's random state is left alone.
+
+    Args:
+        into: A module of your own, such as the one that `from_torch` made `net` of. It is returned instead, with each
+            weight copied to where `from_torch` would have read it. Its parameters keep their types and devices.
     """
     flat = checked_weights(net, weights)
     if flat.size != net.n_params:
         raise ValueError(f"weights holds {len(flat)} runs, but a module holds one; pass weights[run]")
-    _require_torch()
-    from .modules import build  # noqa: PLC0415
+    torch = _require_torch()
+    if into is None:
+        from .modules import build  # noqa: PLC0415
 
-    return build(net, flat.reshape(-1))
+        return build(net, flat.reshape(-1))
+    _convert.instance(into, torch.nn.Module, "into", "a torch.nn.Module")
+    from . import conversion, gpt2  # noqa: PLC0415
+    from .stand_in import Refusal  # noqa: PLC0415
+
+    try:
+        if (model := gpt2.gpt2_in(into)) is not None:
+            gpt2.fill(into, model, net, flat.reshape(-1))
+        else:
+            conversion.fill(into, net, flat.reshape(-1))
+    except Refusal as refusal:
+        raise ValueError(f"into can't take the network's weights: {refusal}") from refusal.__cause__
+    return into
 
 
 def from_torch(

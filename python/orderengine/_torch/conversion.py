@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,22 +45,68 @@ class Reading:
     last_place: str
     is_last_position: bool
     has_selected: bool
+    is_context_a_guess: bool = False
 
 
 def convert(module: torch.nn.Module, loss: str, context: int | None) -> tuple[AnyNetwork, Array]:
+    with _plain_modes():
+        stand_in = StandIn(module)
+        reading = _read_with_right_input(stand_in, context)
+        if reading.is_context_a_guess:
+            raise Refusal("nothing in it fixes the number of tokens in an example; pass context=")
+        if isinstance(reading.layers[-1], nn.Activation) and loss != "mse":
+            raise Refusal(f"it ends in an activation, {reading.last_place}; leave that out, as {loss} takes logits")
+        net, order = _network_and_order(stand_in, reading, loss)
+        tell_of_frozen(*_frozen_tensors(module, stand_in, net, order))
+    return net, _all_weights(module)[order.numpy()]
+
+
+def fill(module: torch.nn.Module, net: AnyNetwork, weights: Array) -> None:
+    """The inverse of `convert`. Positions beyond the network's context keep their weights."""
+    with _plain_modes():
+        stand_in = StandIn(module)
+        reading = _read_with_right_input(stand_in, net._shape.context or None)
+        found, order = _network_and_order(stand_in, reading, "mse")
+    require_same_tensors(found, net)
+    flat = _all_weights(module).astype(np.float64)
+    flat[order.numpy()] = weights
+    pieces = torch.from_numpy(flat).split([parameter.numel() for parameter in module.parameters()])
+    with torch.no_grad():
+        for parameter, piece in zip(module.parameters(), pieces, strict=True):
+            parameter.copy_(piece.view(parameter.shape))
+
+
+def require_same_tensors(found: AnyNetwork, net: AnyNetwork) -> None:
+    """By kind and shape, and not by place, which dropout shifts and `eval()` mode would then change."""
+
+    def listed(of: AnyNetwork) -> list[str]:
+        return [f"a {name.rpartition('.')[2]} of shape {shape}" for name, shape in of.shapes.items()]
+
+    names = list(net.shapes)
+    for place, (has, needs) in enumerate(itertools.zip_longest(listed(found), listed(net), fillvalue="nothing")):
+        if has != needs:
+            where = f"for {names[place]!r}, {needs}," if place < len(names) else "after the network's last tensor"
+            raise Refusal(f"{where} it has {has}")
+
+
+@contextlib.contextmanager
+def _plain_modes() -> Iterator[None]:
     # Asking for a device slows every operation.
     on_cpu = contextlib.nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
     with on_cpu, torch.inference_mode(False), torch.enable_grad():
-        stand_in = StandIn(module)
-        reading = _read_with_right_input(stand_in, context)
-        if isinstance(reading.layers[-1], nn.Activation) and loss != "mse":
-            raise Refusal(f"it ends in an activation, {reading.last_place}; leave that out, as {loss} takes logits")
-        order = _order_of_weights(stand_in, reading)
-        net = _as_mlp(reading.layers, loss) or Network(reading.layers, loss=loss)
-        _check(stand_in, reading, net, order)
-        tell_of_frozen(*_frozen_tensors(module, stand_in, net, order))
-    parameters = [_convert.numbers(tensor.cpu(), name).ravel() for name, tensor in module.named_parameters()]
-    return net, np.concatenate(parameters)[order.numpy()]
+        yield
+
+
+def _network_and_order(stand_in: StandIn, reading: Reading, loss: str) -> tuple[AnyNetwork, Tensor]:
+    """The order is where each of the network's weights lies among the module's parameters, end to end."""
+    order = _order_of_weights(stand_in, reading)
+    net = _as_mlp(reading.layers, loss) or Network(reading.layers, loss=loss)
+    _check(stand_in, reading, net, order)
+    return net, order
+
+
+def _all_weights(module: torch.nn.Module) -> Array:
+    return np.concatenate([_convert.numbers(tensor.cpu(), name).ravel() for name, tensor in module.named_parameters()])
 
 
 def _frozen_tensors(
@@ -86,8 +133,8 @@ def _read_with_right_input(stand_in: StandIn, context: int | None) -> Reading:
         whole = Input(True, table.numel() * reading.input.columns // len(reading.position_tables[0]))
         return reading if whole == reading.input else _read(stand_in, _first_that_runs(stand_in, [whole], True))
     # At another context, a mask or a choice of position could mean something else.
-    if nn.Flatten() not in reading.layers and (reading.is_last_position or _attends(reading.layers)):
-        raise Refusal("nothing in it fixes the number of tokens in an example; pass context=")
+    depends_on_context = reading.is_last_position or _attends(reading.layers)
+    reading.is_context_a_guess = depends_on_context and nn.Flatten() not in reading.layers
     return reading
 
 
@@ -127,6 +174,8 @@ def _first_that_runs(stand_in: StandIn, inputs: list[Input], is_guess: bool = Fa
             return candidate
     furthest, candidate = max(failures, key=lambda pair: pair[0].operations)
     advice = "; if that is the wrong context, pass context=" if candidate.is_tokens and (is_guess or inputs[1:]) else ""
+    if isinstance(furthest.__cause__, TypeError) and not furthest.operations:
+        advice = "; forward gets the inputs alone, so give its other arguments defaults, as in targets=None"
     raise Refusal(f"{furthest}{advice}") from furthest.__cause__
 
 
@@ -199,7 +248,8 @@ def _order_of_weights(stand_in: StandIn, reading: Reading) -> Tensor:
         uses[owners == owners[table[0]]] = 1
     if len(unused := owners[uses == 0]):
         extent = "all of " if uses[owners == unused[0]].any() else ""
-        raise Refusal(f"forward doesn't use {extent}{names[unused[0]]!r}")
+        remedy = "" if extent else "; delete it from the module"
+        raise Refusal(f"forward doesn't use {extent}{names[unused[0]]!r}{remedy}")
     return order
 
 

@@ -72,7 +72,7 @@ def read_arithmetic(call: Call, ledger: Ledger) -> Part:
     if any(tensor.numel() > 1 for tensor in tensors if id(tensor) not in parts):
         raise _first_refusal(call, operands) or Refusal(
             f"{call.place} brings in a fixed tensor, as sinusoidal and rotary positions do; no layer holds one, and as "
-            "weights it would be trained"
+            "weights it would be trained. A table that is added can be a Parameter with requires_grad=False instead"
         )
     widest = max(parts, key=lambda key: operands[key].width)
     width, indices = operands[widest].width, parts[widest].indices

@@ -13,7 +13,9 @@ from torch import Tensor
 from .. import _convert, nn
 from .._convert import Array
 from .._layered import Network, Transformer
+from .._network import AnyNetwork
 from .._queries import predict
+from .conversion import require_same_tensors
 from .frozen import tell_of_frozen
 from .stand_in import Refusal
 
@@ -35,15 +37,29 @@ def gpt2_in(module: torch.nn.Module) -> Any:
 
 def convert(module: torch.nn.Module, model: Any, loss: str, context: int | None) -> tuple[Network, Array]:
     """`model` is `gpt2_in(module)`."""
-    _require_plain(model)
-    positions = model.base_model.wpe.num_embeddings
-    if (context := context or positions) > positions:
-        raise Refusal(f"context is {context}, but it has only {positions} positions")
-    _check(module, model, min(context, _CHECKED_TOKENS))
+    context = _checked_context(module, model, context)
     net = _network(model, context, loss)
     tensors = _tensors(model, context)
     tell_of_frozen([name for name, (owner, _) in zip(net.shapes, tensors, strict=True) if not owner.requires_grad], [])
     return net, _flat(tensors)
+
+
+def fill(module: torch.nn.Module, model: Any, net: AnyNetwork, weights: Array) -> None:
+    """The inverse of `convert`."""
+    context = _checked_context(module, model, net._shape.context or None)
+    require_same_tensors(_network(model, context, "mse"), net)
+    with torch.no_grad():
+        for (_, held), tensor in zip(_tensors(model, context), net.unflatten(weights).values(), strict=True):
+            held.copy_(torch.tensor(tensor))
+
+
+def _checked_context(module: torch.nn.Module, model: Any, context: int | None) -> int:
+    _require_plain(model)
+    positions: int = model.base_model.wpe.num_embeddings
+    if (context := context or positions) > positions:
+        raise Refusal(f"context is {context}, but it has only {positions} positions")
+    _check(module, model, min(context, _CHECKED_TOKENS))
+    return context
 
 
 def _require_plain(model: Any) -> None:

@@ -16,7 +16,8 @@ from .values import Ledger, Part, Signal, Tokens, Weights, in_order, indices_of,
 _RESHAPES = {"view", "view_as", "reshape", "reshape_as", "flatten", "unflatten", "squeeze", "unsqueeze"}
 _RESHAPES |= {"contiguous", "clone"}
 _SELECTIONS = {"getitem", "select", "narrow", "index_select", "split", "tensor_split", "chunk", "unbind"}
-_MOVES = {"transpose", "swapaxes", "permute", "movedim", "t", "T", "mT", "expand", "expand_as", "repeat"} | _SELECTIONS
+_MOVES = {"transpose", "swapaxes", "permute", "movedim", "t", "T", "mT", "expand", "expand_as", "repeat"}
+_MOVES |= {"repeat_interleave"} | _SELECTIONS
 _JOINS = {"cat", "concat", "concatenate", "stack"}
 # These take only a shape or a type from the tensor that they are given, or from the second.
 _FACTORIES = {f"{kind}_like" for kind in ("zeros", "ones", "full", "empty")}
@@ -93,6 +94,8 @@ class Reader:
         if call.name in formulas.ARITHMETIC | formulas.STATISTICS:
             return formulas.read_arithmetic(call, self.ledger)
         advice = "; at the end leave it out, as losses take logits" if call.name.endswith("softmax") else ""
+        if "complex" in call.name:
+            advice = ", nor for rotary positions; a learned table of positions is the kind that it has"
         unfinished = [part.value for part in parts if isinstance(part.value, (formulas.Formula, Tokens))]
         raise unfinished[0].refusal(call.place) if unfinished else Refusal(f"it has no place for {call.place}{advice}")
 
@@ -170,7 +173,9 @@ class Reader:
     def _read_embedding(self, call: Call) -> Part:
         for index, option in ((2, "padding_idx"), (3, "max_norm"), (5, "scale_grad_by_freq")):
             if (given := call.argument(index, option)) is not None and given is not False:
-                raise Refusal(f"{call.place} sets {option}")
+                raise Refusal(
+                    f"{call.place} sets {option}, which no table here has; leave it out, and train without it"
+                )
         table = self.ledger.weights(call.argument(1, "weight"), call.place)
         if not self.ledger.follows(call.input):
             return self.ledger.part_of(table[call.input], call.place)

@@ -15,9 +15,9 @@ from .._network import AnyNetwork, network_handle
 from .._optimizer_base import Optimizer
 from .experiment import Experiment, controls_of, layers_of
 from .intervals import with_bootstrap
-from .merges import for_books, merge
-from .reading_setup import carrying, progress_by_book, recipe_keywords, starting_weights, stopping_keywords
-from .readings import THEN, Reader, choose_readings, prefix_tree
+from .merges import NEEDING_DATA, for_books, merge
+from .reading_setup import progress_by_book, reader_of, starting_weights
+from .readings import THEN, choose_readings, prefix_tree
 from .shelf import Books, PerBook, Shelf
 from .summaries import summary
 
@@ -78,6 +78,7 @@ def commute(
         merges: Methods of `merge`, or a dict from labels to its keywords, such as `{"half": {"scale": 0.5}}`.
         verbose: Print `analysis.summary` of the result.
     """
+    given = dict(locals())
     import xarray  # noqa: PLC0415
 
     network_handle(net)
@@ -92,12 +93,7 @@ def commute(
     for argument, checked in (("books", shelf), ("held_out", tails)):
         checked.require_fit(net, start[:1], argument)
     readings = choose_readings(len(shelf), _convert.integer(max_orders, "max_orders", 2), sample_seed)
-    place = {"dtype": dtype, "backend": backend, "threads": threads}
-    settings = recipe_keywords(shelf, optimizer, batch_size, label_smoothing, example_weights) | place
-    stopping = stopping_keywords(record_every, patience=patience, stop_at_loss=stop_at_loss)
-    if patience is not None and held_out is None:
-        raise ValueError("patience counts records without a lower held-out loss, so it needs held_out")
-    carries, stages = carrying(carry_optimizer, optimizer, shelf, epochs, batch_size), _convert.flag(stages, "stages")
+    reader, stages = reader_of(given, shelf, tails), _convert.flag(stages, "stages")
     rules = _merge_rules(merges, shelf, net)
 
     count, levels, controls = len(shelf), prefix_tree(readings), controls_of(net)
@@ -110,8 +106,7 @@ def commute(
     groups = [slice(first, first + at_once) for first in range(0, len(keys), at_once)]
     call = Execution("training", progress=progress)
     with call, np.errstate(over="ignore", invalid="ignore"):
-        next_progress = progress_by_book(call.listener, len(groups) * (prefixes + (1 + len(controls)) * count))
-        reader = Reader(net, shelf, tails if stopping else None, epochs, carries, settings | stopping, next_progress)
+        reader.next_progress = progress_by_book(call.listener, len(groups) * (prefixes + (1 + len(controls)) * count))
         parts = [
             Experiment(reader, tails, levels, start[group], keys[group], pairs_at_once).measure(rules, pairs, stages)
             for group in groups
@@ -156,7 +151,7 @@ def _merge_rules(
         if label in _FIXED_ARMS:
             raise ValueError(f"merges has the label {label!r}, which names another arm")
         tried = for_books(rule, len(shelf))
-        if rule.get("method") in ("fisher", "second_order"):  # which need what training gives
+        if rule.get("method") in NEEDING_DATA:
             tried = {"scale": tried.get("scale", 1)}
         merge(np.ones((1, len(shelf), net.n_params), np.float32), **tried)
     return rules

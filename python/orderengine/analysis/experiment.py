@@ -11,10 +11,9 @@ import numpy as np
 from .._convert import Array
 from .._data import Dataset
 from .._network import AnyNetwork
-from .._queries import evaluate, predict
+from .._queries import predict
 from .geometry import cosine, distance, length, ratio
 from .merges import for_books, merge
-from .noise import fisher
 from .overlaps import overlap
 from .readings import Level, Reached, Reader
 from .scoring import scored_counts, scored_positions
@@ -53,6 +52,10 @@ class Experiment:
     seeds: Array
     pairs_at_once: int
 
+    @property
+    def net(self) -> AnyNetwork:
+        return self.reader.training.net
+
     def measure(self, rules: dict[str, dict[str, Any]], pairs: bool, stages: bool) -> Measures:
         reader, start, readings = self.reader, self.start, np.arange(len(self.levels[0].of_reading))
         just_read = np.empty((len(readings), len(reader.shelf), len(start)))  # the loss on a book as it ends
@@ -79,7 +82,7 @@ class Experiment:
         ).astype(start.dtype)
         others = self._scores(np.stack([start, reader.read_mixed(start, self.seeds), *merged]))
         arms = np.concatenate([others[:, :1], by_stage[-1][:, :2], others[:, 1:]], axis=1)
-        controls = [self._control(name) for name in controls_of(reader.net)]
+        controls = [self._control(name) for name in controls_of(self.net)]
         of_arms: Measures = {
             **self._named("order_", ("order", "book"), by_stage[-1]),
             "forgetting": (("order", "book"), by_stage[-1][0] - just_read),
@@ -90,17 +93,16 @@ class Experiment:
             "merge_distance": (("merge",), distance(merged, finals[0])),
             "book_cosine": (("book", "other"), cosine(alone[:, np.newaxis], alone)),
         }
-        if reader.net.loss == "cross_entropy":
+        if self.net.loss == "cross_entropy":
             of_arms["overlap"] = (), self._overlap(alone)
         of_stages = self._of_stages(others[:, :1], by_stage) if stages else {}
         return self._between_orders(finals) | of_arms | of_pairs | of_stages
 
     def _overlap(self, alone: Array) -> Array:
-        net, data = self.reader.net, self.tails.data
+        net, data = self.net, self.tails.data
         scored = np.flatnonzero(scored_counts(net, data))
         sample = data[scored[:: -(-len(scored) // _MOST_COMPARED)]]
-        place = {name: self.reader.settings[name] for name in ("backend", "threads")}
-        return overlap(net, self.start, alone.swapaxes(0, 1), sample, **place)
+        return overlap(net, self.start, alone.swapaxes(0, 1), sample, **self.reader.training.place)
 
     def _of_stages(self, before: Array, by_stage: list[Array]) -> Measures:
         scores = np.stack([np.broadcast_to(before, by_stage[0].shape), *by_stage], axis=2)
@@ -151,12 +153,12 @@ class Experiment:
             "relative_commutator": (("order",), ratio(length(gaps), length(deltas[0]))),
             "layer_commutator": (
                 ("order", "layer"),
-                np.stack([length(gaps[..., part]) for part in layers_of(self.reader.net).values()], axis=1),
+                np.stack([length(gaps[..., part]) for part in layers_of(self.net).values()], axis=1),
             ),
             "cosine": (("order",), cosine(deltas, deltas[0])),
             "diverged": (("order",), np.isnan(finals[..., 0])),
         }
-        if self.tails.has_classes(self.reader.net, self.start[:1]):
+        if self.tails.has_classes(self.net, self.start[:1]):
             given = self._answers(finals[0])
             shares = np.array([(self._answers(weights) != given).mean(axis=1) for weights in finals])
             measures["disagreement"] = ("order",), np.where(np.isnan(gaps[..., 0]), np.nan, shares)
@@ -165,7 +167,7 @@ class Experiment:
     @cached_property
     def _compared(self) -> tuple[Array, Array]:
         """Evenly spaced examples of each book, among those that are scored, and the positions at which they are."""
-        net, inputs, positions = self.reader.net, [], []
+        net, inputs, positions = self.net, [], []
         for tail in self.tails.books:
             scored = np.flatnonzero(scored_counts(net, tail))
             chosen = scored[:: -(-len(scored) // _MOST_COMPARED)]
@@ -176,29 +178,23 @@ class Experiment:
 
     def _answers(self, weights: Array) -> Array:
         """`(seeds, answers)`."""
-        net, (inputs, is_scored) = self.reader.net, self._compared
+        net, (inputs, is_scored) = self.net, self._compared
         at_once = max(1, _OUTPUTS_AT_ONCE // (len(weights) * is_scored.shape[1] * net._shape.outputs))
         answers = []
         for first in range(0, len(inputs), at_once):
             chosen = is_scored[first : first + at_once]
-            outputs = predict(net, weights, inputs[first : first + at_once], **self._place)
+            outputs = predict(
+                net, weights, inputs[first : first + at_once], progress=False, **self.reader.training.place
+            )
             outputs = outputs.reshape(len(weights), *chosen.shape, -1)[:, chosen]
             is_binary = net.loss == "binary_cross_entropy"
             answers.append((outputs > 0).reshape(len(weights), -1) if is_binary else outputs.argmax(axis=2))
         return np.hstack(answers)
 
-    @property
-    def _place(self) -> dict[str, Any]:
-        return {
-            "backend": self.reader.settings["backend"],
-            "threads": self.reader.settings["threads"],
-            "progress": False,
-        }
-
     def _score(self, weights: Array, tail: Dataset) -> Array:
         """Along a new first axis: the loss and, if there are classes, the accuracy."""
-        found = evaluate(self.reader.net, weights.reshape(-1, weights.shape[-1]), tail, **self._place)
-        has_classes = self.tails.has_classes(self.reader.net, self.start[:1])
+        found = self.reader.training.evaluate(weights, tail)
+        has_classes = self.tails.has_classes(self.net, self.start[:1])
         accuracy = np.full_like(found.loss, np.nan) if found.accuracy is None else found.accuracy
         return np.reshape([found.loss, accuracy][: 1 + has_classes], (-1, *weights.shape[:-1]))
 
@@ -213,26 +209,6 @@ class Experiment:
         return loss
 
     def _merge(self, alone: Array, steps_taken: Array, rule: dict[str, Any]) -> Array:
-        reader = self.reader
-        needs: dict[str, Any] = {}
-        books, threads = reader.shelf.books, reader.settings["threads"]
-        if rule.get("method") == "fisher":
-            needs = {
-                "fisher": np.stack(
-                    [
-                        fisher(reader.net, self.start + delta, book, threads=threads)
-                        for delta, book in zip(alone, books, strict=True)
-                    ],
-                    axis=1,
-                )
-            }
-        elif rule.get("method") == "second_order":
-            needs = {
-                "net": reader.net,
-                "weights": self.start,
-                "books": books,
-                "lr": reader.settings["optimizer"].lr,
-                "steps": steps_taken.T,
-                "threads": threads,
-            }
+        books = self.reader.shelf.books
+        needs = self.reader.training.merge_needs(rule.get("method"), self.start, alone, books, steps_taken.T)
         return merge(alone.swapaxes(0, 1), **needs | for_books(rule, len(books)))

@@ -59,7 +59,12 @@ def check_influence(
     targets = named_sets(target, data, "target")
     counts = np.rint(shares * len(data))
     if shares.ndim != 1 or not len(shares) or not ((counts >= 1) & (counts < len(data))).all():
-        raise ValueError(f"dropped is {dropped!r}, but each share must drop from 1 to {len(data) - 1} examples")
+        raise ValueError(
+            f"dropped is {dropped!r}, but each share, a fraction between 0 and 1, must drop from 1 to {len(data) - 1} "
+            "examples"
+        )
+    if "probes" in training:
+        raise TypeError("check_influence takes no probes, since it checks by_example alone")
     first_seed = _convert.integer(seed, "seed", 0, 2**32 - 1) << 32
     seeds = range(first_seed, first_seed + _convert.integer(n_subsets, "n_subsets", _FEWEST_SUBSETS, 2**32))
     found = influence(net, data, orders, target=targets, memory=memory, **training)
@@ -81,6 +86,7 @@ def check_influence(
     predicted = np.array([dot(by_dropping, ~kept) for kept in members])
     actual = np.array([retrained(kept) for kept in members]) - found.value[..., np.newaxis]
     correlation, slope = np.transpose([_agreement(*pair) for pair in zip(predicted, actual, strict=True)], (1, 0, 2))
+    names = list(targets) if all(type(name) is int for name in targets) else list(map(str, targets))
     dims = "dropped", "run", "target", "subset"
     return xarray.Dataset(
         {
@@ -90,7 +96,7 @@ def check_influence(
             "predicted": (dims, predicted),
             "retrained": (dims, actual),
         },
-        coords={"dropped": shares, "target": list(map(str, targets)), "statistic": ["mean", "low", "high"]},
+        coords={"dropped": shares, "target": names, "statistic": ["mean", "low", "high"]},
     )
 
 

@@ -32,7 +32,7 @@ def plot_probes(influence: Influence, target: Any = None) -> Figure:
     figure, axes = chart("What reading each probe would have done", "step", "", min(9, 2.2 + 0.3 * len(names)), 8)
     reach = float(np.quantile(np.abs(cells), 0.99)) or 1
     mesh = axes.pcolormesh(edges, np.arange(len(names) + 1) - 0.5, cells, cmap="RdBu_r", vmin=-reach, vmax=reach)
-    figure.colorbar(mesh, label="change of the target, by the probe's weight", extend="both")
+    figure.colorbar(mesh, label="change of the target\nby the probe's weight", extend="both")
     every = -(-len(names) // MOST_TICKS)
     axes.set_yticks(range(0, len(names), every), names[::every], **AS_TEXT)
     axes.invert_yaxis()

@@ -22,6 +22,8 @@ from .sums import average, dot, total
 if TYPE_CHECKING:
     import xarray
 
+NEEDING_DATA = ("fisher", "second_order")  # methods that must be told what each delta has read
+
 
 def merge(deltas: ArrayLike, method: str = "sum", *, scale: ArrayLike = 1.0, **options: Any) -> Array:
     """Turns deltas `(..., books, P)` into `(..., P)`, times `scale`. A diverged book makes its merge NaN.

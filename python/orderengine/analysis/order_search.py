@@ -12,6 +12,7 @@ from typing import Protocol
 
 import numpy as np
 
+from .. import _native
 from .._convert import Array
 from .readings import Reading
 from .sums import dot, exact_product
@@ -21,6 +22,7 @@ _SHARE_FOR_TRIAL = 2 / 3  # of the budget, at the most
 _FORGETTING = 10, 3  # a book's recency shrinks by n / (n + this) for each later one, and both rates are features
 _NOISE = 0.015  # of the process's variance
 _MOST_MODELLED = 96  # trials, the nearest to the best order
+_BYTES_BY_CUBE = 128  # an order of n books has about 1.5 n² neighbours, each held as several rows of n or 2n numbers
 
 
 class Trials(Protocol):
@@ -35,6 +37,7 @@ class Trials(Protocol):
 
 
 def search(trials: Trials, books: int, budget: int) -> None:
+    _native.check_memory(_BYTES_BY_CUBE * books**3, f"a search among {books} books")
     trials.make(tuple(range(books)))
     for place in range(books - 1, max(0, books - 1 - _CHOSEN_BY_TRIAL), -1):
         best = trials.best()

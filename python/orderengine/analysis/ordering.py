@@ -15,10 +15,9 @@ from .._convert import Array, Seeds
 from .._execution import Execution, Progress
 from .._network import AnyNetwork, network_handle
 from .._optimizer_base import Optimizer
-from .._queries import evaluate
 from .intervals import with_bootstrap
 from .order_search import search
-from .reading_setup import carrying, progress_by_book, recipe_keywords, starting_weights
+from .reading_setup import progress_by_book, reader_of, starting_weights
 from .readings import THEN, Reached, Reader, Reading
 from .shelf import AnyBook, Books, PerBook, Shelf, as_book
 
@@ -68,6 +67,7 @@ def best_order(
         less that of the one found. Both have a `_summary` with a 95% interval. `tried_loss`: of each order tried, in
         turn. The attribute `spent` counts the search's readings.
     """
+    given = dict(locals())
     import xarray  # noqa: PLC0415
 
     network_handle(net)
@@ -84,18 +84,14 @@ def best_order(
     start, fresh_start = (starting_weights(net, init, init_scheme, each, dtype) for each in (keys, fresh))
     for argument, checked in (("books", shelf), ("target", scored)):
         checked.require_fit(net, start[:1], argument)
-    place = {"dtype": dtype, "backend": backend, "threads": threads}
-    settings = recipe_keywords(shelf, optimizer, batch_size, label_smoothing, example_weights) | place
-    carries = carrying(carry_optimizer, optimizer, shelf, epochs, batch_size)
+    reader = reader_of(given, shelf)
 
     def losses(weights: Array) -> Array:
-        return evaluate(net, weights, scored.data, backend=backend, threads=threads, progress=False).loss
+        return reader.training.evaluate(weights, scored.data).loss
 
     call = Execution("searching", progress=progress)
     with call:
-        reader = Reader(
-            net, shelf, None, epochs, carries, settings, progress_by_book(call.listener, budget + len(_ARMS) * count)
-        )
+        reader.next_progress = progress_by_book(call.listener, budget + len(_ARMS) * count)
         trials = _Trials(reader, Reached.nothing_read(start, keys), keys, lambda weights: sign * losses(weights))
         search(trials, count, budget)
         found = trials.best()
@@ -118,7 +114,7 @@ def best_order(
             "seed": fresh,
             "tried": [THEN.join(shelf.names[book] for book in reading) for reading in trials.losses],
         },
-        attrs={"optimizer": repr(optimizer), "carry_optimizer": int(carries), "spent": trials.spent},
+        attrs={"optimizer": repr(optimizer), "carry_optimizer": int(reader.carries_optimizer), "spent": trials.spent},
     )
     return with_bootstrap(result)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,15 +16,12 @@ from .._data import matched
 from .._network import AnyNetwork, dropout_seed_array
 from .._optimizer_base import SCALES, Optimizer
 from .._optimizers import SGD
-from .._queries import evaluate
-from .._train import train
 from ..orders import Orders, as_orders
-from .arguments import one_number
-from .reading_setup import require_shared, stopping_keywords
 from .readings import lacks_steps
 from .rounds import Rounds
 from .scoring import require_scored
 from .shelf import AnyBook, as_book
+from .training import Training, require_shared
 
 if TYPE_CHECKING:
     import xarray
@@ -86,52 +84,38 @@ def train_parallel(
         For each run `weights`, `loss`, `diverged`, `reader_loss`, and `excess`, which is loss / reader_loss - 1.
         With early stopping, `stopped_at` has the steps that the workers had taken together, or -1.
     """
+    given = dict(locals())
     import xarray  # noqa: PLC0415
 
     if shares not in ("interleaved", "contiguous"):
         raise ValueError(f"shares is {shares!r}, but must be 'interleaved' or 'contiguous'")
     if outer is not None and not (isinstance(outer, SGD) and _is_plain(require_shared(outer))):
         raise TypeError(f"outer must be an SGD without clipping or scales, got {_convert.describe(outer)}")
-    if lacks_steps(require_shared(optimizer)):
+    factors = None if example_weights is None else _convert.matrix(example_weights, "example_weights", "n")
+    training = Training.of(given, factors)
+    if lacks_steps(optimizer):
         raise ValueError(
             "without steps, the schedule could span the whole order, a worker's share or the steps between two merges; "
             "give it its steps"
         )
-    stopping = stopping_keywords(record_every, patience=patience, stop_at_loss=stop_at_loss)
-    if patience is not None and held_out is None:
-        raise ValueError("patience counts records without a lower held-out loss, so it needs held_out")
     data = as_book(data, "data")
     scored = data if held_out is None else matched(as_book(held_out, "held_out"), data, "held_out")
     require_scored(net, scored, "data" if held_out is None else "held_out")
-    given = {
-        name: _convert.numbers(values, name, booleans=False)
-        for name, values in (("workers", workers), ("merge_every", merge_every))
-    }
-    axes = {name: _convert.integers(values.ravel().tolist(), name, 1) for name, values in given.items()}
-    place: dict[str, Any] = {"backend": backend, "threads": threads}
-    settings: dict[str, Any] = place | {
-        "optimizer": optimizer,
-        "batch_size": batch_size,
-        "dtype": dtype,
-        "label_smoothing": one_number(label_smoothing, "label_smoothing"),
-        "example_weights": None
-        if example_weights is None
-        else _convert.matrix(example_weights, "example_weights", "n"),
-    }
+    counts = {name: _convert.numbers(given[name], name, booleans=False) for name in ("workers", "merge_every")}
+    axes = {name: _convert.integers(values.ravel().tolist(), name, 1) for name, values in counts.items()}
     rule = {"method": merge} if isinstance(merge, str) else dict(merge)
     carries = _convert.flag(carry_optimizer, "carry_optimizer")
     averages = _convert.flag(average_moments, "average_moments")
     if averages and not carries:
         raise ValueError("average_moments needs carry_optimizer, since workers that start afresh have no moments")
-    rounds = Rounds(net, data, settings, carries, averages, rule, outer, scored, stopping)
+    rounds = Rounds(training, data, carries, averages, rule, outer, scored)
 
     slots = as_orders(orders).to_array(batch_size)
     shared = _convert.integer(shared_steps, "shared_steps", 0, slots.shape[1] // batch_size)
     # Without a comparison the reader takes no step, and only checks and broadcasts the starting weights.
     seeds = dropout_seed_array(dropout_seeds)
-    alone: dict[str, Any] = settings | {"optimizer": reader_optimizer or optimizer, "dropout_seeds": seeds}
-    alone |= stopping | {"held_out": scored} if stopping else {}
-    reader = train(net, data, slots, init=init, steps=None if compare else (0, 0), **alone).weights
+    alone = replace(training, optimizer=reader_optimizer or optimizer)
+    reader = alone.train(data, slots, init, scored, dropout_seeds=seeds, steps=None if compare else (0, 0)).weights
     start = np.broadcast_to(_convert.floats(_convert.matrix(init, "init", "P"), reader.dtype, "init"), reader.shape)
     steps = np.broadcast_to(slots, (len(start), slots.shape[1])).reshape(len(start), -1, batch_size)
     seeds = None if seeds is None else np.broadcast_to(seeds, len(start))
@@ -142,20 +126,20 @@ def train_parallel(
     ]
     weights = np.array([final for final, _ in outcomes], reader.dtype)
     shape = (*map(len, axes.values()), len(start))
-    loss = evaluate(net, weights.reshape(-1, net.n_params), scored, **place).loss.reshape(shape)
+    loss = training.evaluate(weights, scored).loss.reshape(shape)
     dims = (*axes, "run")
     variables: dict[str, Any] = {
         "weights": ((*dims, "parameter"), weights.reshape(*shape, -1)),
         "loss": (dims, loss),
         "diverged": (dims, ~np.isfinite(loss)),
     }
-    if stopping:
+    if training.stopping:
         variables["stopped_at"] = dims, np.reshape([stopped_at for _, stopped_at in outcomes], shape)
     if compare:
-        reader_loss = evaluate(net, reader, scored, **place).loss
+        reader_loss = training.evaluate(reader, scored).loss
         variables |= {"reader_loss": ("run", reader_loss), "excess": (dims, loss / reader_loss - 1)}
     result = xarray.Dataset(variables, coords={name: list(values) for name, values in axes.items()})
-    return result.squeeze([name for name, values in given.items() if values.ndim == 0])
+    return result.squeeze([name for name, values in counts.items() if values.ndim == 0])
 
 
 def _is_plain(optimizer: Optimizer) -> bool:

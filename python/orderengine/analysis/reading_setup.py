@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,53 +11,22 @@ from numpy.typing import ArrayLike, DTypeLike
 from .. import _convert, orders
 from .._convert import Array
 from .._network import AnyNetwork
-from .._optimizer_base import Optimizer, checked_optimizer
-from .arguments import one_number
-from .readings import lacks_steps
-from .shelf import PerBook, Shelf
+from .readings import Reader, lacks_steps
+from .shelf import Shelf
+from .training import Training
 
 
-def require_shared(optimizer: Optimizer) -> Optimizer:
-    numbers = dict(checked_optimizer(optimizer)._numbers())
-    varying = [name for name, values in numbers.items() if np.ndim(values)]
-    if isinstance(optimizer.schedule, np.ndarray) and optimizer.schedule.ndim > 1:
-        varying.append("schedule")
-    if varying:
-        name = "betas" if varying[0] in ("beta1", "beta2") else varying[0]
-        raise ValueError(f"the optimizer's {name} differs from run to run, but here all runs need the same")
-    return optimizer
-
-
-def recipe_keywords(
-    shelf: Shelf, optimizer: Optimizer, batch_size: int, label_smoothing: float, example_weights: PerBook | None
-) -> dict[str, Any]:
-    """For `train`."""
-    return {
-        "optimizer": require_shared(optimizer),
-        "batch_size": batch_size,
-        "label_smoothing": one_number(label_smoothing, "label_smoothing"),
-        "example_weights": None if example_weights is None else shelf.end_to_end(example_weights, "example_weights"),
-    }
-
-
-def carrying(carry_optimizer: bool, optimizer: Optimizer, shelf: Shelf, epochs: int, batch_size: int) -> bool:
-    carries = _convert.flag(carry_optimizer, "carry_optimizer")
-    if carries and lacks_steps(optimizer):
+def reader_of(given: Mapping[str, Any], shelf: Shelf, watched: Shelf | None = None) -> Reader:
+    """`given` is the arguments of `commute` or `best_order`."""
+    weights, epochs = given["example_weights"], given["epochs"]
+    training = Training.of(given, None if weights is None else shelf.end_to_end(weights, "example_weights"))
+    carries = _convert.flag(given["carry_optimizer"], "carry_optimizer")
+    if carries and lacks_steps(training.optimizer):
         raise ValueError(
             "the schedule carries on from book to book, and without steps it could span one book or all; give it its "
-            f"steps, which for all are {orders.blocks(shelf.sizes, epochs=epochs).n_steps(batch_size)}"
+            f"steps, which for all are {orders.blocks(shelf.sizes, epochs=epochs).n_steps(training.batch_size)}"
         )
-    return carries
-
-
-def stopping_keywords(record_every: int | None, **limits: Any) -> dict[str, Any]:
-    """For `train`. Empty if no run is to stop early."""
-    given = {name: one_number(limit, name) for name, limit in limits.items() if limit is not None}
-    if given and record_every is None:
-        raise ValueError(f"{min(given)} judges a run at its records, so it needs record_every")
-    if record_every is not None and not given:
-        raise ValueError("record_every says when a run is judged, so it needs patience or stop_at_loss")
-    return given | {"record_every": record_every} if given else {}
+    return Reader(training, shelf, watched if training.stopping else None, epochs, carries)
 
 
 def starting_weights(net: AnyNetwork, init: ArrayLike | None, scheme: str, seeds: Array, dtype: DTypeLike) -> Array:

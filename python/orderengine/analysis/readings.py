@@ -14,14 +14,13 @@ import numpy as np
 from .. import orders
 from .._convert import Array
 from .._data import Dataset
-from .._network import AnyNetwork
 from .._optimizer_base import Optimizer
 from .._result import Result
 from .._state import State
-from .._train import train
 from ..schedules import Schedule
 from .dropout import further_seeds
 from .shelf import Shelf
+from .training import Training
 
 Reading: TypeAlias = tuple[int, ...]  # book numbers, in turn
 
@@ -96,17 +95,16 @@ class Reached:
         return cls(start[np.newaxis], start, np.zeros((1, len(start)), np.int64), dropout_seeds)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reader:
-    """How books are read. `settings` are keywords of `train`. If they stop runs early, `watched` judges them."""
+    """How books are read. If runs stop early, `watched` judges them."""
 
-    net: AnyNetwork
+    training: Training
     shelf: Shelf
     watched: Shelf | None
     epochs: int
     carries_optimizer: bool
-    settings: dict[str, Any]
-    next_progress: Callable[[float], Callable[[float], object]]  # for a call that reads so many books, a seed
+    next_progress: Callable[[float], Callable[[float], object]] | None = None  # for a call that reads so many books
 
     def read_on(self, reached: Reached, parents: Array, books: Array, seeds: Array) -> Reached:
         """Each of `parents`, a place in `reached`, reads one more book."""
@@ -132,7 +130,7 @@ class Reader:
         sequence = np.repeat(books, len(seeds))[:, np.newaxis]
         order = orders.blocks(self.shelf.sizes, sequence, epochs=self.epochs, seeds=np.tile(seeds, len(books)))
         dropout_seeds = np.tile(reached.dropout_seeds, len(books))
-        return self._train(order, reached.init[rows], dropout_seeds, len(books), held_out=held_out).state
+        return self._train(order, reached.init[rows], dropout_seeds, len(books), held_out).state
 
     def read(self, levels: Sequence[Level], start: Array, seeds: Array) -> Iterator[Reached]:
         reached = Reached.nothing_read(start, seeds)
@@ -162,24 +160,30 @@ class Reader:
         order = orders.shuffled(sum(self.shelf.sizes), epochs=self.epochs, seeds=seeds)
         held_out = None if self.watched is None else self.watched.data
         if self.carries_optimizer:
-            return self._train(order, start, seeds, len(self.shelf), held_out=held_out).weights
-        batch_size, weights = self.settings["batch_size"], start
+            return self._train(order, start, seeds, len(self.shelf), held_out).weights
+        batch_size, weights = self.training.batch_size, start
         lengths = [orders.sequential(size, epochs=self.epochs).n_steps(batch_size) for size in self.shelf.sizes]
         ends = np.minimum(np.cumsum([0, *lengths]), order.n_steps(batch_size))
         for restarts, (first, end) in enumerate(itertools.pairwise(ends)):
-            optimizer = self.settings["optimizer"]
-            if lacks_steps(optimizer):
-                optimizer = optimizer._but(schedule=optimizer.schedule.spanning(max(1, end - first)))
-            own = {"steps": (first, end), "optimizer": optimizer, "held_out": held_out}
-            weights = self._train(order, weights, further_seeds(seeds, restarts), 1, **own).weights
+            optimizer, reader = self.training.optimizer, self
+            if isinstance(schedule := optimizer.schedule, Schedule) and schedule.lacks_steps:
+                optimizer = optimizer._but(schedule=schedule.spanning(max(1, end - first)))
+                reader = replace(self, training=replace(self.training, optimizer=optimizer))
+            weights = reader._train(order, weights, further_seeds(seeds, restarts), 1, held_out, (first, end)).weights
         return weights
 
-    def _train(self, order: orders.Orders, init: State | Array, dropout_seeds: Array, books: int, **own: Any) -> Result:
-        progress = self.next_progress(books)
-        data = self.shelf.data
-        return train(
-            self.net, data, order, init=init, dropout_seeds=dropout_seeds, progress=progress, **self.settings | own
-        )
+    def _train(
+        self,
+        order: orders.Orders,
+        init: State | Array,
+        dropout_seeds: Array,
+        books: int,
+        held_out: Dataset | None = None,
+        steps: tuple[int, int] | None = None,
+    ) -> Result:
+        progress = False if self.next_progress is None else self.next_progress(books)
+        own = {"dropout_seeds": dropout_seeds, "steps": steps, "progress": progress}
+        return self.training.train(self.shelf.data, order, init, held_out, **own)
 
 
 def _joined(states: list[State]) -> State:

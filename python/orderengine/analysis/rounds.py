@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,38 +11,34 @@ import numpy as np
 
 from .._convert import Array
 from .._data import Dataset
-from .._network import AnyNetwork
+from .._optimizer_base import factor_of
 from .._optimizers import SGD
-from .._queries import evaluate
 from .._state import State
-from .._train import train
 from ..schedules import Schedule
 from . import merges
 from .dropout import further_seeds
-from .noise import fisher
 from .scoring import scored_counts, scored_slots
 from .stopping import Judge
 from .sums import average
+from .training import Training
 
 
 @dataclass(frozen=True)
 class Rounds:
-    net: AnyNetwork
+    training: Training
     data: Dataset
-    settings: dict[str, Any]
     carries_optimizer: bool
     averages_moments: bool
     rule: dict[str, Any]
     outer: SGD | None
     scored: Dataset
-    stopping: dict[str, Any]
 
     def begin(self, weights: Array, steps: Array, dropout_seeds: Array | None) -> Array | State:
         """Where one reader gets to in these `(runs, steps, batch)`."""
         if not steps.size:
             return weights
         order = steps.reshape(len(steps), -1)
-        return train(self.net, self.data, order, init=weights, dropout_seeds=dropout_seeds, **self.settings).state
+        return self.training.train(self.data, order, weights, None, dropout_seeds=dropout_seeds).state
 
     def run(
         self, beginning: Array | State, steps: Array, merge_every: int, dropout_seeds: Array | None, span: range
@@ -52,22 +47,21 @@ class Rounds:
         runs, workers = steps.shape[:2]
         weights = beginning.weights if isinstance(beginning, State) else beginning
         state = beginning[np.repeat(np.arange(runs), workers)] if isinstance(beginning, State) else None
-        settings, judge = dict(self.settings), Judge(weights, **self.stopping)
-        if (factors := settings["example_weights"]) is not None and len(factors) > 1:
-            settings["example_weights"] = np.repeat(factors, workers, axis=0)
+        training, judge = self.training, Judge(weights, **self.training.stopping)
+        if (factors := training.example_weights) is not None and len(factors) > 1:
+            training = replace(training, example_weights=np.repeat(factors, workers, axis=0))
         firsts = range(0, steps.shape[2], merge_every)
         velocity, rates = np.zeros_like(weights), self._outer_rates(len(firsts))
         for number, first in enumerate(firsts):
             slots, spread = steps[:, :, first : first + merge_every], np.repeat(weights, workers, axis=0)
-            slots = (
-                np.where(judge.goes_on[:, np.newaxis, np.newaxis, np.newaxis], slots, -1) if self.stopping else slots
-            )
+            if not judge.goes_on.all():
+                slots = np.where(judge.goes_on[:, np.newaxis, np.newaxis, np.newaxis], slots, -1)
             init = replace(state, weights=spread) if state is not None and self.carries_optimizer else spread
             restarts = 0 if self.carries_optimizer else number + bool(span.start)
             numbers = restarts * workers + np.arange(workers)
             seeds = None if dropout_seeds is None else further_seeds(dropout_seeds[:, np.newaxis], numbers).ravel()
             order = slots.reshape(runs * workers, -1)
-            result = train(self.net, self.data, order, init=init, dropout_seeds=seeds, progress=False, **settings)
+            result = training.train(self.data, order, init, None, dropout_seeds=seeds, progress=False)
             with np.errstate(over="ignore", invalid="ignore"):
                 state = _with_mean_moments(result.state, workers) if self.averages_moments else result.state
                 step = self._merge(result.deltas.reshape(runs, workers, -1), weights, scored_slots(slots, self._counts))
@@ -77,8 +71,7 @@ class Rounds:
                     step = rates[number] * (step + outer.momentum * velocity if outer.nesterov else velocity)
                 weights = weights + step
             if judge.is_due(done := min(span.start + (first + merge_every) * workers, span.stop)):
-                place = {name: settings[name] for name in ("backend", "threads")}
-                judge.record(done, weights, evaluate(self.net, weights, self.scored, progress=False, **place).loss)
+                judge.record(done, weights, training.evaluate(weights, self.scored).loss)
                 if not judge.goes_on.any():
                     break
         return np.where(judge.goes_on[:, np.newaxis], weights, judge.kept), judge.stopped_at
@@ -95,19 +88,20 @@ class Rounds:
     @cached_property
     def _is_frozen(self) -> Array:
         """By weight."""
-        scales, shapes = self.settings["optimizer"].lr_scale or {}, self.net.shapes
-        factors = [
-            [1, *(factor for key, factor in scales.items() if fnmatch.fnmatchcase(name, key))][-1] for name in shapes
-        ]
+        shapes = self.training.net.shapes
+        factors = [factor_of(name, self.training.optimizer.lr_scale) for name in shapes]
         return np.repeat(np.equal(factors, 0), [math.prod(shape) for shape in shapes.values()])
 
     @cached_property
     def _counts(self) -> Array:
-        return scored_counts(self.net, self.data)
+        return scored_counts(self.training.net, self.data)
+
+    @property
+    def _needs_data(self) -> bool:
+        return self.rule.get("method") in merges.NEEDING_DATA
 
     def _merge(self, deltas: Array, weights: Array, slots: Array) -> Array:
-        needs_data = self.rule.get("method") in ("fisher", "second_order")
-        if not needs_data and (slots >= 0).any(axis=(2, 3)).all():
+        if not self._needs_data and (slots >= 0).any(axis=(2, 3)).all():
             return merges.merge(deltas, **merges.for_books(self.rule, deltas.shape[1]))
         return np.stack([self._merge_one_run(*of_run) for of_run in zip(deltas, weights, slots, strict=True)])
 
@@ -117,27 +111,12 @@ class Rounds:
         if not has_read.any():
             return np.zeros_like(weights)
         rule = merges.for_books(self.rule, len(deltas), has_read)
-        deltas, slots, threads = deltas[has_read], slots[has_read], self.settings["threads"]
-        needs: dict[str, Any] = {}
-        if rule.get("method") == "fisher":
-            shares = [
-                fisher(self.net, weights + delta, book, threads=threads)
-                for delta, book in zip(deltas, self._books(slots), strict=True)
-            ]
-            needs = {"fisher": np.vstack(shares)}
-        elif rule.get("method") == "second_order":
-            needs = {
-                "net": self.net,
-                "weights": weights,
-                "books": self._books(slots),
-                "lr": self.settings["optimizer"].lr,
-                "steps": (slots >= 0).any(axis=2).sum(axis=1),
-                "threads": threads,
-            }
+        deltas, slots = deltas[has_read], slots[has_read]
+        books = [Dataset(self.data.x[own[own >= 0]], self.data.y[own[own >= 0]]) for own in slots if self._needs_data]
+        needs = self.training.merge_needs(
+            rule.get("method"), weights, deltas, books, (slots >= 0).any(axis=2).sum(axis=1)
+        )
         return np.asarray(merges.merge(deltas[np.newaxis], **needs | rule)[0])
-
-    def _books(self, slots: Array) -> list[Dataset]:
-        return [Dataset(self.data.x[own[own >= 0]], self.data.y[own[own >= 0]]) for own in slots]
 
 
 def _with_mean_moments(state: State, workers: int) -> State:

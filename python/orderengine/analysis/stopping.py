@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from .._convert import Array
+from .._watch import Watch
 
 
 class Judge:
     """The rules of `train`. `kept` has the last weights of each run that has stopped."""
 
     def __init__(
-        self, start: Array, record_every: int | None = None, patience: float = math.inf, stop_at_loss: float = -math.inf
+        self,
+        start: Array,
+        record_every: int | None = None,
+        patience: float | None = None,
+        stop_at_loss: float | None = None,
     ) -> None:
-        self._every, self._patience, self._low_enough = record_every, patience, stop_at_loss
-        self._judged_at = 0
-        self._best_loss, self._stale_records = np.full(len(start), math.inf), np.zeros(len(start), np.int64)
-        self.kept = start
-        self.stopped_at = np.full(len(start), -1)
+        self._every, self._limits, self._judged_at = record_every, (patience, stop_at_loss), 0
+        self._watch = Watch._fresh(len(start), None)
+        self.kept, self.stopped_at = start, self._watch.stopped_at
 
     @property
     def goes_on(self) -> Array:
@@ -30,9 +31,6 @@ class Judge:
 
     def record(self, step: int, weights: Array, loss: Array) -> None:
         self._judged_at = step
-        is_judged = self.goes_on & np.isfinite(weights).all(axis=1)
-        is_low_enough, is_best = is_judged & (loss <= self._low_enough), is_judged & (loss < self._best_loss)
-        self.kept = np.where((is_low_enough | is_best)[:, np.newaxis], weights, self.kept)
-        self._best_loss[is_best] = loss[is_best]
-        self._stale_records = np.where(is_best, 0, self._stale_records + 1)
-        self.stopped_at[is_low_enough | (is_judged & (self._stale_records >= self._patience))] = step
+        is_best, gives_up = self._watch._judge(step, loss, np.isfinite(weights).all(axis=1), *self._limits)
+        is_low_enough = (self.stopped_at == step) & ~gives_up
+        self.kept = np.where((is_best | is_low_enough)[:, np.newaxis], weights, self.kept)

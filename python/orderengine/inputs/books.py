@@ -60,8 +60,8 @@ def read_book(path: str | Path, *, keep: int, encoding: str | None = None, optio
             return _read(name, file if file.seekable() else io.BytesIO(file.read()), keep, encoding or None)
     except UnicodeError:
         kind = encoding or "UTF-8, UTF-16 or Windows-1252"
-        cure = f"if it is text, give its encoding with {option}"
-        raise BookError(f"'{name}' is binary, or is not {kind} text; {cure}") from None
+        remedy = f"if it is text, give its encoding with {option}"
+        raise BookError(f"'{name}' is binary, or is not {kind} text; {remedy}") from None
     except OSError as error:
         raise BookError(f"cannot read '{name}': {error.strerror or error}") from None
 

@@ -62,17 +62,17 @@ def decoded(file: BinaryIO, encoding: str | None = None) -> Iterator[Text]:
 
 
 @contextlib.contextmanager
-def open_text(path: Path, most_bytes: int, cure: str, encoding: str | None = None) -> Iterator[Text]:
-    """For a table or a spec. `cure` ends the refusal of a file that is too large, or is no text."""
+def open_text(path: Path, most_bytes: int, remedy: str, encoding: str | None = None) -> Iterator[Text]:
+    """For a table or a spec. `remedy` ends the refusal of a file that is too large, or is no text."""
     with path.open("rb") as opened:
         file = opened if opened.seekable() else io.BytesIO(opened.read(most_bytes + 1))
         if file.seek(0, io.SEEK_END) > most_bytes:
-            raise InputError(f"'{path}' is over the limit of {most_bytes // 10**6} MB; {cure}")
+            raise InputError(f"'{path}' is over the limit of {most_bytes // 10**6} MB; {remedy}")
         try:
             with decoded(file, encoding) as text:
                 yield text
         except UnicodeError:
-            raise InputError(f"'{path}' is not {encoding or 'plain'} text; {cure}") from None
+            raise InputError(f"'{path}' is not {encoding or 'plain'} text; {remedy}") from None
 
 
 def _sample(file: BinaryIO) -> bytes:

@@ -11,7 +11,7 @@ from .._execution import Execution
 from .._sizes import format_size, parse_size
 from . import sums
 from .grid import Grid, ceil_div
-from .job import Job
+from .job import SweepJob
 from .problem import Problem
 
 _DEFAULT_MEMORY = 256 * 2**20
@@ -21,12 +21,12 @@ _FEWEST_RUNS_A_THREAD = 16  # fills the vectors of the kernel for tiny networks
 _SHARDS_A_WORKER = 4
 
 
-def bytes_a_run(job: Job) -> int:
+def bytes_a_run(job: SweepJob) -> int:
     """With one shard in training while the one before it is measured and written."""
     return max(_bytes_a_run(job, variant.net, problem) for variant, problem in job.design.problems.items())
 
 
-def _bytes_a_run(job: Job, net: int, problem: Problem) -> int:
+def _bytes_a_run(job: SweepJob, net: int, problem: Problem) -> int:
     keep, axes = job.keep, len(job.design.axes)
     params, item = problem.net.n_params, np.dtype(problem.dtype).itemsize
     recipe = problem.recipe
@@ -50,7 +50,7 @@ def _bytes_a_run(job: Job, net: int, problem: Problem) -> int:
     return inputs + 2 * outputs + encoded + scratch
 
 
-def divide(job: Job, memory: int | str | None, shard_runs: int | None, workers: int = 0) -> Grid:
+def divide(job: SweepJob, memory: int | str | None, shard_runs: int | None, workers: int = 0) -> Grid:
     """Shards have one shape, which the dearest cells settle.
 
     Args:
@@ -75,7 +75,7 @@ def divide(job: Job, memory: int | str | None, shard_runs: int | None, workers: 
     return Grid.divide(design.shape, most, design.axis(job.keep.mean_over), design.apart)
 
 
-def costs(job: Job, grid: Grid) -> Array:
+def costs(job: SweepJob, grid: Grid) -> Array:
     """Roughly the operations of a run in each shard."""
     design = job.design
     operations = [float(job.operations(design.runs(cell))) for cell in design.first_cells()]

@@ -15,7 +15,7 @@ from distributed.comm.core import CommClosedError
 from .._convert import Array
 from .donors import Donor
 from .grid import Grid
-from .job import Job
+from .job import SweepJob
 from .local import Stop
 from .location import Location
 from .shards import Shard
@@ -29,7 +29,7 @@ _SECONDS_BETWEEN_COUNTS = 2.0
 class _JobPlugin(distributed.WorkerPlugin):
     """The scheduler gives a plugin to each worker once, and to those that join or restart, unlike scattered data."""
 
-    def __init__(self, job: Job, location: Location, grid: Grid, donors: list[Donor]) -> None:
+    def __init__(self, job: SweepJob, location: Location, grid: Grid, donors: list[Donor]) -> None:
         self.job, self.location, self.grid, self.donors = job, location, grid, donors
         self._store: SweepStore | None = None
 
@@ -82,7 +82,7 @@ def count_threads(client: Any) -> int:
 
 def run_on(
     client: Any,
-    job: Job,
+    job: SweepJob,
     store: SweepStore,
     donors: list[Donor],
     costs: dict[int, float],

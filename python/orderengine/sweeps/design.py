@@ -64,15 +64,16 @@ class Design:
         inits = for_each(given, "init", "net")
         orders = for_each(given, "orders", "data")
         on_hosts = {id(each): on_host(each) for each in {id(each): each for each in orders}.values()}
-        recipe = {name: given[name] for name in (*TRAINING_NUMBERS, "example_weights")}
-        shared = {name: given[name] for name in ("init_seeds", "init_scheme", "batch_size", "dtype")}
         paired, problems = _groups(given["paired"]), {}
         for variant in variants(names, paired):
-            start = nets[variant.net], on_hosts[id(orders[variant.data])], inits[variant.net]
+            chosen = {
+                "net": nets[variant.net],
+                "init": inits[variant.net],
+                "orders": on_hosts[id(orders[variant.data])],
+                "optimizer": optimizers[variant.optimizer],
+            }
             with naming(names, variant):
-                problems[variant] = Problem.of(
-                    *start, recipe | {"optimizer": optimizers[variant.optimizer]}, records, **shared
-                )
+                problems[variant] = Problem.of({**given, **chosen}, records)
         records = min(records, max(problem.most_steps for problem in problems.values()))
         design = cls(names, {key: replace(problem, records=records) for key, problem in problems.items()}, paired)
         design._check()

@@ -16,7 +16,7 @@ from .._optimizer_base import Optimizer
 from ..orders import Orders
 from . import budget, sources
 from .grid import Grid, cells
-from .job import Job
+from .job import SweepJob
 from .keep import Keep
 
 _SAMPLE_SECONDS = 0.2
@@ -68,7 +68,7 @@ def estimate(
     shard_runs: int | None = None,
 ) -> Estimate:
     """Check the arguments of `sweep`, and say what it would cost. Nothing is written."""
-    job = Job.of(locals())
+    job = SweepJob.of(locals())
     grid = budget.divide(job, memory, shard_runs)
     firsts = job.design.first_cells()
     return Estimate(
@@ -81,7 +81,7 @@ def estimate(
     )
 
 
-def _seconds_a_run(job: Job, grid: Grid, first: Array) -> float:
+def _seconds_a_run(job: SweepJob, grid: Grid, first: Array) -> float:
     """The sample grows, first in steps and then in runs, until it takes long enough or is a whole shard."""
     one = job.design.runs(first)
     all_steps = one.problem.orders.n_steps(one.batch_size)

@@ -14,7 +14,7 @@ from .donors import Donor
 from .embedding import Described, Embedding, embed
 from .files import Files
 from .grid import Grid
-from .job import Job
+from .job import SweepJob
 from .location import GROWTH, Location
 from .metadata import ROOT
 from .store import SweepStore
@@ -25,7 +25,7 @@ def _name_of(fingerprint: str) -> str:
 
 
 def claim_and_fill(
-    location: Location, job: Job, grid: Grid, grow: bool, fill: Callable[[SweepStore, list[Donor]], None]
+    location: Location, job: SweepJob, grid: Grid, grow: bool, fill: Callable[[SweepStore, list[Donor]], None]
 ) -> SweepStore:
     """The job's store, once `fill` has made its shards. If a twin grows it meanwhile, this starts over."""
     name = _name_of(description.fingerprint(job.description))
@@ -45,7 +45,7 @@ def claim_and_fill(
                 raise
 
 
-def _donors(location: Location, job: Job) -> list[Donor]:
+def _donors(location: Location, job: SweepJob) -> list[Donor]:
     """The store, and then its unfinished growths that the job covers. Empty if there is nothing to grow from."""
     try:
         store = SweepStore.open(location)
@@ -69,7 +69,7 @@ def _donors(location: Location, job: Job) -> list[Donor]:
     return donors
 
 
-def _embedding(store: SweepStore, job: Job) -> Embedding:
+def _embedding(store: SweepStore, job: SweepJob) -> Embedding:
     return embed(Described(store.design(), store.description), Described(job.design, job.description))
 
 
@@ -84,7 +84,7 @@ def unfinished(store: SweepStore) -> Iterator[SweepStore]:
             yield growth
 
 
-def _check_function(donors: list[Donor], job: Job) -> None:
+def _check_function(donors: list[Donor], job: SweepJob) -> None:
     for donor in donors if job.outputs else ():
         store, embedding = donor.store, donor.embedding
         for cell in store.some_finished_cells():
@@ -94,7 +94,7 @@ def _check_function(donors: list[Donor], job: Job) -> None:
             job.check_function(larger.reshape(-1, 1), {name: store.read(name, cell) for name in job.outputs})
 
 
-def _keeping_sums(grid: Grid, job: Job, donors: list[Donor]) -> Grid:
+def _keeping_sums(grid: Grid, job: SweepJob, donors: list[Donor]) -> Grid:
     """With shards long enough along the averaged axis to take the stored sums whole."""
     if (axis := job.design.axis(job.keep.mean_over)) is None or job.keep.deltas:
         return grid
@@ -102,7 +102,7 @@ def _keeping_sums(grid: Grid, job: Job, donors: list[Donor]) -> Grid:
     return Grid.divide(grid.shape, max(grid.shard_runs, *sides), axis, job.design.apart)
 
 
-def _complete(grown: SweepStore, job: Job, donors: list[Donor]) -> None:
+def _complete(grown: SweepStore, job: SweepJob, donors: list[Donor]) -> None:
     """Puts the finished growth in its store's place."""
     old = donors[0].store
     theirs = _users_documents(donors[0], job, grown.grid)
@@ -118,7 +118,7 @@ def _complete(grown: SweepStore, job: Job, donors: list[Donor]) -> None:
     )
 
 
-def _users_documents(donor: Donor, job: Job, grid: Grid) -> dict[str, bytes]:
+def _users_documents(donor: Donor, job: SweepJob, grid: Grid) -> dict[str, bytes]:
     """The metadata of what the user has added to the store, which must fit the larger sweep too."""
     store = donor.store
     ours = {name.partition("/")[0] for name in ("problem", ROOT, *metadata.array_names(store.attributes))}

@@ -25,7 +25,7 @@ _METRICS = ("held_out_loss", "held_out_accuracy")
 
 
 @dataclass(eq=False)
-class Job:
+class SweepJob:
     """A design with its data, and what to keep of it.
 
     Attributes:
@@ -48,7 +48,7 @@ class Job:
     samples: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, given: Mapping[str, Any], *, here: bool = True) -> Job:
+    def of(cls, given: Mapping[str, Any], *, here: bool = True) -> SweepJob:
         """`given` is the arguments of `sweep`. A job that won't run `here` is tried on the CPU."""
         keep = Keep() if given["keep"] is None else given["keep"]
         _convert.instance(keep, Keep, "keep", "an orderengine.sweeps.Keep")

@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 
 from .._result import Result
 from .donors import Donor
-from .job import Job
+from .job import SweepJob
 from .shards import Shard
 from .store import SweepStore
 from .summaries import write_summaries
@@ -21,7 +21,7 @@ class Stop(threading.Event):
 
 
 def run_here(
-    job: Job, store: SweepStore, donors: list[Donor], costs: dict[int, float], report: Callable[[float], object]
+    job: SweepJob, store: SweepStore, donors: list[Donor], costs: dict[int, float], report: Callable[[float], object]
 ) -> None:
     """While the engine trains a shard, a thread measures and writes the one before.
 

@@ -17,7 +17,7 @@ from . import description, layout
 from .design import Coordinate
 from .files import Files, Memory
 from .grid import Grid
-from .job import Job
+from .job import SweepJob
 from .layout import FINISHED, Variable
 from .location import Location
 
@@ -32,13 +32,13 @@ _RECORD = "problem"  # the group whose attributes we read; xarray copies and ove
 _CONSTANTS_A_CHUNK = 2**20
 
 
-def constants(job: Job) -> dict[str, Coordinate]:
+def constants(job: SweepJob) -> dict[str, Coordinate]:
     arrays = description.design_arrays(job.design)[0].items()
     unnamed = {name: Coordinate(tuple(f"{name[8:]}_{k}" for k in range(each.ndim)), each) for name, each in arrays}
     return layout.coordinates(job.design, job.keep) | unnamed
 
 
-def all_variables(job: Job, grid: Grid) -> dict[str, Variable]:
+def all_variables(job: SweepJob, grid: Grid) -> dict[str, Variable]:
     return job.variables(grid) | {name: _constant_variable(each) for name, each in constants(job).items()}
 
 
@@ -49,7 +49,7 @@ def _constant_variable(constant: Coordinate) -> Variable:
     return Variable(dims, values.shape, (*rows, *row), layout.type_name(values))
 
 
-def _format_version(job: Job, variables: Mapping[str, Variable]) -> int:
+def _format_version(job: SweepJob, variables: Mapping[str, Variable]) -> int:
     """The lowest that can hold the sweep, so that every release that could train for it opens it."""
     if not job.design.is_plain or layout.TAIL[0] in variables:
         return 3
@@ -57,7 +57,7 @@ def _format_version(job: Job, variables: Mapping[str, Variable]) -> int:
 
 
 def documents(
-    job: Job, grid: Grid, found: Mapping[str, bytes] | None = None, stored: Record | None = None
+    job: SweepJob, grid: Grid, found: Mapping[str, bytes] | None = None, stored: Record | None = None
 ) -> dict[str, bytes]:
     """Every zarr.json, with those `found` as they are. The root's holds the others, so one write settles the layout.
 
@@ -121,7 +121,7 @@ def read_record(files: Files, location: Location) -> Record:
     return record
 
 
-def settle_root(files: Files, location: Location, job: Job, grid: Grid, check_unmoved: Callable[[], None]) -> None:
+def settle_root(files: Files, location: Location, job: SweepJob, grid: Grid, check_unmoved: Callable[[], None]) -> None:
     """Leaves a sound root: the one that is there, a new one, or one made again from the other files."""
     # In this order: a twin's first file is the root, so whatever stood here while there was none is not a twin's.
     names, root = files.top_names(), files.get(ROOT)
@@ -146,7 +146,7 @@ def _begins_as(torn: bytes, root: bytes) -> bool:
     return signature.startswith(torn[: len(signature)])
 
 
-def _root_again(files: Files, location: Location, job: Job, record: Record) -> bytes:
+def _root_again(files: Files, location: Location, job: SweepJob, record: Record) -> bytes:
     """It takes in the arrays that the user has added, too."""
     keys = (f"{name}/{ROOT}" for name in files.top_names() - {ROOT})
     found = {key: document for key in keys if (document := files.get(key)) and _parsed(document) is not None}
@@ -180,11 +180,11 @@ def check_arithmetic(record: Record, location: Location) -> None:
         )
 
 
-def differences(record: Record, job: Job) -> str:
+def differences(record: Record, job: SweepJob) -> str:
     return description.differences(*map(description.comparable, (json.loads(record["description"]), job.description)))
 
 
-def check_same(record: Record, location: Location, job: Job) -> None:
+def check_same(record: Record, location: Location, job: SweepJob) -> None:
     check_arithmetic(record, location)
     if found := differences(record, job):
         raise ValueError(

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
-from .. import _convert, _native
-from .._convert import Array, Seeds
-from .._data import Dataset, data_handle
-from .._job import JobParts
-from .._network import AnyNetwork, network_handle
-from .._optimizer_base import optimizer_handle
+from .. import _convert
+from .._convert import Array
+from .._data import Dataset
+from .._job import Job
+from .._network import AnyNetwork, checked_network
 from .._per_run import optional_vector
 from .._result import Result
 from .._train import train
@@ -46,31 +45,24 @@ class Problem:
     init: Array | None = None
 
     @classmethod
-    def of(
-        cls,
-        net: AnyNetwork,
-        orders: Orders,
-        init: ArrayLike | None,
-        recipe: dict[str, Any],
-        records: int,
-        *,
-        init_seeds: Seeds,
-        init_scheme: str,
-        batch_size: ArrayLike,
-        dtype: DTypeLike,
-    ) -> Problem:
-        """`orders` are from `on_host`, and `recipe` is the keywords of `Recipe.apart`."""
-        network_handle(net)
-        _convert.instance(init_scheme, str, "init_scheme", "a name such as 'gpt2'")
-        fixed, numbers = Recipe.apart(**recipe)
+    def of(cls, given: Mapping[str, Any], records: int) -> Problem:
+        """`given` is the arguments of `sweep`, with one choice for each dictionary, and orders from `on_host`."""
+        net, orders, init, batch_size = (
+            checked_network(given["net"]),
+            given["orders"],
+            given["init"],
+            given["batch_size"],
+        )
+        init_scheme = _convert.instance(given["init_scheme"], str, "init_scheme", "a name such as 'gpt2'")
+        fixed, numbers = Recipe.apart(given)
         sizes = [batch_size] if _convert.is_one_seed(batch_size) else batch_size
         settings: dict[str, Array] = {"batch_size": np.array(_convert.integers(sizes, "batch_size", 1), np.int64)}
         settings |= numbers
-        kind, weights = _convert.float_type(dtype), None
+        kind, weights = _convert.float_type(given["dtype"]), None
         if init is not None:
             weights = _convert.frozen(_convert.floats(_convert.matrix(init, "init", "P"), kind, "init"), "init")
             settings["init"] = np.arange(len(weights))
-        settings["seed"] = _signed_if_possible(_convert.seed_array(init_seeds, "init_seeds"))
+        settings["seed"] = _signed_if_possible(_convert.seed_array(given["init_seeds"], "init_seeds"))
         settings["order"] = np.arange(orders.runs)
         for name, values in settings.items():
             if not len(values):
@@ -127,25 +119,20 @@ class Problem:
 
     def check(self, data: Dataset, held_out: Dataset | None) -> None:
         """Raises now whatever some shard would raise later."""
-        inputs = network_handle(self.net), data_handle(data), self.orders._handle
-        scored = () if held_out is None else (data_handle(held_out, "held_out"),)
         first = {name: values[:1] for name, values in self.settings.items()}
-        rule = optimizer_handle(self.recipe.keywords(first)["optimizer"])
-        weights = np.zeros((1, self.net.n_params), self.dtype)
+        optimizer, weights = self.recipe.keywords(first)["optimizer"], np.zeros((1, self.net.n_params), self.dtype)
         if self.init is not None:
             self._check_init(self.init)
         for size in self.batch_sizes:
             steps = self.orders.n_steps(size)
-            job = JobParts(
-                *inputs, rule, size, 0, steps, weights, np.array([steps]), None, scored, np.zeros(1, np.uint64)
-            )
-            _native.check_training(job)
+            job = Job(self.net, data, self.orders, optimizer, weights, size, 0, steps, np.array([steps]))
+            job = job._replace(held_out=() if held_out is None else (held_out,), dropout_seeds=np.zeros(1, np.uint64))
+            job.check()
         # Each of these is an axis of its own, and so is checked apart from the orders' runs.
         whole: dict[str, Any] = {name: optional_vector(self.settings.get(name), name) for name in TRAINING_NUMBERS}
         for name, values in (whole | {"example_weights": self.recipe.tables.get("example_weights")}).items():
             if values is not None:
-                alone: dict[str, Any] = {name: values, "orders": self.orders[0]._handle}
-                _native.check_training(job._replace(**alone))
+                job._replace(orders=self.orders[0], **{name: values}).check()
 
     def _check_init(self, init: Array) -> None:
         if init.shape[1] != self.net.n_params:

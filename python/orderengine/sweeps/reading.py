@@ -85,10 +85,10 @@ def load(
     return dataset(opened, chunks)
 
 
-def check_complete(store: SweepStore, other_cure: str = "") -> None:
+def check_complete(store: SweepStore, other_remedy: str = "") -> None:
     if (missing := store.missing_shards()) or not store.has_summaries:
         lack = f"{len(missing):,} of its {len(store.grid):,} shards" if missing else "its summaries"
-        raise ValueError(f"{store.location} lacks {lack}; run the sweep again{other_cure}")
+        raise ValueError(f"{store.location} lacks {lack}; run the sweep again{other_remedy}")
 
 
 def dataset(store: SweepStore, chunks: dict[str, int] | None = None) -> xarray.Dataset:

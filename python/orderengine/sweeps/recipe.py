@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .. import _convert
 from .._convert import Array
 from .._optimizer_base import KINDS, SCALES, Optimizer, checked_optimizer
-from .._per_run import frozen_floats, per_run
+from .._per_run import frozen_floats, optional
 from ..schedules import Schedule
 
 FIRST_NUMBERS = ("lr", "momentum", "beta1", "beta2", "eps", "weight_decay")  # other axes follow these
@@ -33,10 +33,9 @@ class Recipe:
     tables: dict[str, Array]
 
     @classmethod
-    def apart(
-        cls, optimizer: Optimizer, example_weights: ArrayLike | None = None, **training: ArrayLike | None
-    ) -> tuple[Recipe, dict[str, Array]]:
-        """Also gives the values of each number. Those of a table are the numbers of its rows."""
+    def apart(cls, given: Mapping[str, Any]) -> tuple[Recipe, dict[str, Array]]:
+        """From the arguments of `sweep`. Also gives each number's values, which for a table number its rows."""
+        optimizer, example_weights = given["optimizer"], given["example_weights"]
         state = checked_optimizer(optimizer).__getstate__()
         choices: dict[str, Any] = {name: value for name, value in state.items() if isinstance(value, (bool, str))}
         choices |= {name: list(state[name]) for name in SCALES if state[name]}
@@ -49,12 +48,11 @@ class Recipe:
             rows = _convert.matrix(example_weights, "example_weights", "n")
             tables["example_weights"] = frozen_floats(rows, "example_weights")
 
-        given = dict(optimizer._numbers())
-        numbers = {name: given[name] for name in FIRST_NUMBERS if name in given} | given
-        for name, value in training.items():
-            if value is not None and (
-                np.any(values := per_run(value, name, counts=name == "patience")) or name != "label_smoothing"
-            ):
+        own = dict(optimizer._numbers())
+        numbers = {name: own[name] for name in FIRST_NUMBERS if name in own} | own
+        for name in TRAINING_NUMBERS:
+            values = optional(given[name], name, counts=name == "patience")
+            if values is not None and (np.any(values) or name != "label_smoothing"):
                 numbers[name] = values
         rows_of = {name: np.arange(len(table)) for name, table in tables.items()}
         return cls(optimizer._KIND, choices, tables), {

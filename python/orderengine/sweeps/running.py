@@ -21,7 +21,7 @@ from .._sizes import format_size, parse_size
 from ..orders import Orders
 from . import budget, growth, sources
 from .donors import Donor
-from .job import Job
+from .job import SweepJob
 from .keep import Keep
 from .local import run_here
 from .location import Location
@@ -100,7 +100,7 @@ def sweep(
 
         workers, run = cluster.count_threads(client), functools.partial(cluster.run_on, client)
         given["threads"] = 1 if threads is None else threads
-    job = Job.of(given, here=client is None)
+    job = SweepJob.of(given, here=client is None)
     grid = budget.divide(job, memory, shard_runs, workers)
     if out is None:
         kept = sum(variable.nbytes for variable in job.variables(grid).values())

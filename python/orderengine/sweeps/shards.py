@@ -12,13 +12,13 @@ from .._result import Result
 from . import layout, sums
 from .donors import Donor
 from .grid import Grid, block_shape, cells
-from .job import Job
+from .job import SweepJob
 
 
 class Shard:
     """Its rows are the cells of its block, in C order."""
 
-    def __init__(self, job: Job, grid: Grid, number: int, donors: Iterable[Donor] = ()) -> None:
+    def __init__(self, job: SweepJob, grid: Grid, number: int, donors: Iterable[Donor] = ()) -> None:
         self._job, self._block = job, grid.block(number)
         self._shape, self._axis = block_shape(self._block), job.design.axis(job.keep.mean_over)
         self._rows: dict[str, Array] = {}

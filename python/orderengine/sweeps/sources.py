@@ -15,7 +15,7 @@ from .._data import Dataset, packed, unpacked
 from ..inputs.origin import Origin, ReadData
 from . import description
 from .files import Memory
-from .job import Job
+from .job import SweepJob
 from .metadata import ROOT
 from .store import SweepStore
 
@@ -29,17 +29,17 @@ def _group(store: SweepStore, place: int) -> str:
     return f"problem/source_{description.fingerprint(entries)[:16]}"
 
 
-def _arrays(job: Job, place: int) -> dict[str, tuple[Any, ...]]:
+def _arrays(job: SweepJob, place: int) -> dict[str, tuple[Any, ...]]:
     sets = zip(_ARGUMENTS, (job.data[place], job.held_out[place]), strict=True)
     return {f"{name}_{side}": packed(np.asarray(getattr(data, side))) for name, data in sets if data for side in "xy"}
 
 
-def size(job: Job) -> int:
+def size(job: SweepJob) -> int:
     places = (place for place, data in enumerate(job.data) if isinstance(data, ReadData))
     return sum(values.nbytes for place in places for values, *_ in _arrays(job, place).values())
 
 
-def write(store: SweepStore, job: Job) -> None:
+def write(store: SweepStore, job: SweepJob) -> None:
     for place, data in enumerate(job.data):
         if isinstance(data, ReadData):
             _write(store, _group(store, place), data.origin, _arrays(job, place))

@@ -15,7 +15,7 @@ from . import description, metadata
 from .design import Design
 from .files import Files
 from .grid import Block, Grid, block_shape, cells
-from .job import Job
+from .job import SweepJob
 from .layout import FINISHED, NAN_IF_DIVERGED
 from .location import Location
 from .metadata import CREATED, ROOT
@@ -44,7 +44,7 @@ class SweepStore:
         return cls(location.open(), location)
 
     @classmethod
-    def claim(cls, location: Location, job: Job, grid: Grid) -> SweepStore:
+    def claim(cls, location: Location, job: SweepJob, grid: Grid) -> SweepStore:
         """Creates the job's store, or opens it with the shards that it has. Every step is safe to repeat."""
         files = location.open()
         metadata.settle_root(files, location, job, grid, Watch.of(files, location).check)
@@ -76,7 +76,7 @@ class SweepStore:
     def check_arithmetic(self) -> None:
         metadata.check_arithmetic(self.attributes, self.location)
 
-    def check_same(self, job: Job) -> None:
+    def check_same(self, job: SweepJob) -> None:
         metadata.check_same(self.attributes, self.location, job)
 
     def check_metadata(self) -> None:
@@ -89,7 +89,7 @@ class SweepStore:
         blocks = (self.grid.block(some[-1]) for some in groups if len(some))
         return [tuple(slice(span.stop - 1, span.stop) for span in block) for block in blocks]
 
-    def check_function(self, job: Job) -> None:
+    def check_function(self, job: SweepJob) -> None:
         for cell in self.some_finished_cells() if job.outputs else ():
             job.check_function(cells(cell), {name: self.read(name, cell) for name in job.outputs})
 

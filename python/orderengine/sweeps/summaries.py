@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from . import ranking, sums
-from .job import Job
+from .job import SweepJob
 from .layout import PARTIAL, spliced
 from .store import SweepStore
 
 
-def write_summaries(job: Job, store: SweepStore) -> None:
+def write_summaries(job: SweepJob, store: SweepStore) -> None:
     if (axis := job.design.axis(job.keep.mean_over)) is not None:
         with np.errstate(all="ignore"):
             _write_moments(store, axis)
@@ -30,7 +30,7 @@ def _write_moments(store: SweepStore, axis: int) -> None:
         store.write_chunk("delta_count", positions[0], runs.astype(np.int64))
 
 
-def _write_extremes(job: Job, store: SweepStore, end: str) -> None:
+def _write_extremes(job: SweepJob, store: SweepStore, end: str) -> None:
     """Trains the chosen runs again, which gives the same bits and spares every shard from keeping candidates."""
     design, ranks = job.design, store.array(f"{end}_score").shape[0]
     scores, found = ranking.extremes(store, design, ranks, worst=end == "worst")

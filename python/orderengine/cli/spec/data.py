@@ -82,8 +82,8 @@ def paths_of(section: Section, key: str, folder: Path) -> list[Path]:
         if path.is_dir():
             raise UsageError(f"{section.path(key)} is '{name}', which is a folder; name its files, in a list")
         if not path.exists():
-            cure = "; name each local file, in a list" if re.search(r"\*|://", str(name)) else ""
-            raise UsageError(f"{section.path(key)}: No such file or directory ('{path}'){cure}")
+            remedy = "; name each local file, in a list" if re.search(r"\*|://", str(name)) else ""
+            raise UsageError(f"{section.path(key)}: No such file or directory ('{path}'){remedy}")
     return paths
 
 

@@ -49,8 +49,8 @@ class Section:
         for key, value in values.items():
             if key not in keys:
                 homes = [f"in [{home}]" if home else "above the first [section]" for home in KEYS if key in KEYS[home]]
-                cure = f"it belongs {homes[0]}" if homes else suggestion(key, keys)
-                raise UsageError(f"the spec has the unknown key '{self.path(key)}'; {cure}")
+                remedy = f"it belongs {homes[0]}" if homes else suggestion(key, keys)
+                raise UsageError(f"the spec has the unknown key '{self.path(key)}'; {remedy}")
             if not keys[key].accepts(value):
                 raise UsageError(f"{self.path(key)} is {_shown(value)}, but must be {keys[key].wanted}")
 
@@ -95,8 +95,8 @@ class Section:
     def allow_only(self, keys: Collection[str], context: str) -> None:
         for key in self._values:
             if key not in keys:
-                cure = f"[{self.name}] takes it too, so move it" if key in self._inherited else "remove it"
-                raise UsageError(f"{self.path(key)} has no meaning {context}; {cure}")
+                remedy = f"[{self.name}] takes it too, so move it" if key in self._inherited else "remove it"
+                raise UsageError(f"{self.path(key)} has no meaning {context}; {remedy}")
 
 
 def _shown(value: object) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._convert import Array
 from ..errors import InputError
-from .labels import GAP_CURE, as_label, distinct, marks_that_are_labels, missing_marks
+from .labels import GAP_REMEDY, as_label, distinct, marks_that_are_labels, missing_marks
 from .options import TableOptions
 from .sheet import Sheet
 
@@ -27,5 +27,5 @@ def read_categories(sheet: Sheet, column: int, options: TableOptions, seen: list
     seen[:] = codes
     values: Array = found[rows]
     if not options.allows_gaps and np.isnan(values).any():
-        raise InputError(f"{sheet.place(int(np.isnan(values).argmax()), column)} has no value; {GAP_CURE}")
+        raise InputError(f"{sheet.place(int(np.isnan(values).argmax()), column)} has no value; {GAP_REMEDY}")
     return values

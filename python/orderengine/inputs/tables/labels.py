@@ -15,7 +15,7 @@ from .numbers import MISSING, TRUTHS, is_amount, is_number, narrow
 from .options import TableOptions
 from .sheet import Sheet
 
-GAP_CURE = "fill it in, remove the row, or use data.ignore or data.missing"
+GAP_REMEDY = "fill it in, remove the row, or use data.ignore or data.missing"
 _STRAY_WORDS = 0.05  # up to this share, words among numbers are mistakes
 _SIGNS = re.compile(r"[+\u2212±/-]+|0")
 _REGIONS = {"EU", "EMEA", "APAC", "LATAM"}

@@ -58,8 +58,8 @@ def settle_roles(sheet: Sheet, options: TableOptions, regression: bool, account:
     targets = chosen("target", options.target) or used[-1:]
     inputs = chosen("features", options.features) or [column for column in used if column not in targets]
     if not inputs or not targets:
-        cure = "see data.ignore and data.target" if len(filled) > 1 else "is data.separator right?"
-        raise InputError(f"'{sheet.path}' has no column besides the target; {cure}")
+        remedy = "see data.ignore and data.target" if len(filled) > 1 else "is data.separator right?"
+        raise InputError(f"'{sheet.path}' has no column besides the target; {remedy}")
     if both := set(inputs) & set(targets):
         clash = "in data.target" if options.target else "the target, since it is the last; set data.target"
         raise InputError(f"column {min(both) + 1} of '{sheet.path}' is in data.features, but is also {clash}")
@@ -203,8 +203,8 @@ def _column(sheet: Sheet, wanted: str | int, key: str) -> int:
         both = f"{matches[0] + 1} and {matches[1] + 1}"
         raise InputError(f"{key} is '{wanted}', which names columns {both} of '{sheet.path}'; give a number")
     if not matches:
-        cure = suggestion(wanted, filter(None, names))
+        remedy = suggestion(wanted, filter(None, names))
         if wanted.isdecimal() or "," in wanted:
-            cure = 'write several names as ["a", "b"], and a column\'s number without quotes'
-        raise InputError(f"{key} is '{wanted}', but '{sheet.path}' has no such column; {cure}")
+            remedy = 'write several names as ["a", "b"], and a column\'s number without quotes'
+        raise InputError(f"{key} is '{wanted}', but '{sheet.path}' has no such column; {remedy}")
     return matches[0]

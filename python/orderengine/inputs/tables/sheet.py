@@ -53,8 +53,8 @@ class Sheet:
 
 
 def read_sheet(path: Path, options: TableOptions, account: Account) -> Sheet:
-    cure = "save a table as CSV, with its data.encoding, or as .npz"
-    with open_text(path, _MOST_BYTES, cure, options.encoding) as text:
+    remedy = "save a table as CSV, with its data.encoding, or as .npz"
+    with open_text(path, _MOST_BYTES, remedy, options.encoding) as text:
         lines = text.lines()
         head = read_head(lines, options.header)
         layout = find_layout(path, head, options)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ..._convert import Array
 from ..errors import InputError
-from .labels import GAP_CURE, missing_marks
+from .labels import GAP_REMEDY, missing_marks
 from .numbers import MARKS, holds, is_amount, is_number, read_numbers
 from .options import TableOptions
 from .sheet import Sheet
@@ -59,11 +59,11 @@ def _whole_matrix(
     faults = {mark: [~np.isfinite(read_numbers(sheet.columns[one], mark)) for one in columns] for mark in marks}
     mark = min(marks, key=lambda mark: sum(map(np.count_nonzero, faults[mark])))
     row, column = _first(faults[mark], columns)
-    cure = _cure(sheet.text(row, column), mark, column in targets)
-    raise InputError(f"{sheet.quote(row, column)}, which is no number; {cure}")
+    remedy = _remedy(sheet.text(row, column), mark, column in targets)
+    raise InputError(f"{sheet.quote(row, column)}, which is no number; {remedy}")
 
 
-def _cure(text: str, mark: str, is_target: bool) -> str:
+def _remedy(text: str, mark: str, is_target: bool) -> str:
     if is_number(text):
         other = read_numbers(pa.array([text]), "," if mark == "." else ".")
         return f"the decimal mark is '{mark}'" if np.isfinite(other).all() else "it is too large"
@@ -91,8 +91,8 @@ def _first(masks: list[Array], columns: Sequence[int]) -> tuple[int, int]:
 def _refuse_units(sheet: Sheet, columns: Sequence[int]) -> None:
     numbers = [sum(is_number(sheet.text(row, column)) for column in columns) for row in range(len(sheet.lines[:2]))]
     if len(columns) > 1 and numbers == [0, len(columns)]:
-        cure = "a row of units, begin it with #" if sheet.layout.names else "the header, see data.header"
-        raise InputError(f"'{sheet.path}', row {sheet.lines[0]}, from column 1 on, holds no number; if it is {cure}")
+        remedy = "a row of units, begin it with #" if sheet.layout.names else "the header, see data.header"
+        raise InputError(f"'{sheet.path}', row {sheet.lines[0]}, from column 1 on, holds no number; if it is {remedy}")
 
 
 def _gaps(sheet: Sheet, column: int, options: TableOptions) -> Array:
@@ -103,8 +103,8 @@ def _refuse_gaps(sheet: Sheet, columns: Sequence[int], targets: Collection[int],
     gaps = [_gaps(sheet, column, options) for column in columns]
     if any(map(np.any, gaps)):
         row, column = _first(gaps, columns)
-        cure = "fill it in, or remove the row" if column in targets else GAP_CURE
-        raise InputError(f"{sheet.place(row, column)} has no value; {cure}")
+        remedy = "fill it in, or remove the row" if column in targets else GAP_REMEDY
+        raise InputError(f"{sheet.place(row, column)} has no value; {remedy}")
 
 
 def _refuse_two_readings(sheet: Sheet, columns: Sequence[int], with_points: Array) -> None:
