@@ -16,7 +16,7 @@ target_compile_definitions(test_instruction_sets PRIVATE
 
 # The fuzzer caps its address space, which qemu-user ignores.
 if(NOT CMAKE_CROSSCOMPILING)
-  add_library(fuzzer OBJECT fuzzed_job.cpp hostile.cpp)
+  add_library(fuzzer OBJECT fuzzed_inputs.cpp fuzzed_job.cpp hostile.cpp)
   target_link_libraries(fuzzer PUBLIC test_support)
   add_executable(test_fuzz test_fuzz.cpp)
   target_link_libraries(test_fuzz PRIVATE fuzzer orderengine_objects orderengine_cuda)

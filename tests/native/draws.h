@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 
 namespace oe::test {
 
@@ -23,6 +24,8 @@ class Draws {
   }
 
   bool one_in(int count) { return between(1, count) == 1; }
+
+  const char* among(std::initializer_list<const char*> names) { return names.begin()[bits() % names.size()]; }
 
   double uniform(double lowest, double highest) {
     return lowest + (highest - lowest) * (static_cast<double>(bits() >> 11) * 0x1p-53);

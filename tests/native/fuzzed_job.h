@@ -12,7 +12,12 @@ struct Answers {
   int refused = 0;
 };
 
-// Adds to each function's answers. Throws if a call fails in a way that no argument should cause.
-void run_fuzzed_job(uint64_t seed, const std::string& scratch_file, std::map<std::string, Answers>& answers);
+struct Coverage {
+  std::map<std::string, Answers> answers;  // by function
+  std::map<std::string, int> trained;      // the jobs that had a layer, an optimizer or a part of a recipe
+};
+
+// Throws if a call fails in a way that no argument should cause.
+void run_fuzzed_job(uint64_t seed, const std::string& scratch_file, Coverage& coverage);
 
 }  // namespace oe::test

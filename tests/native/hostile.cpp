@@ -22,7 +22,7 @@ T nearest(double value) {
 
 }  // namespace
 
-Hostile::Hostile(uint64_t seed) : draws(seed), rarity_(40 << draws.between(0, 4)) {}
+Hostile::Hostile(uint64_t seed) : draws(seed), rarity_(40 << draws.between(0, 6)) {}
 
 // Large values start at 2^31 - 1, so that whatever they size is refused and not slowly allocated.
 int64_t Hostile::wrong_integer(int64_t right) {
@@ -58,7 +58,7 @@ double Hostile::real(double right) { return strikes() ? wrong_real() : right; }
 const char* Hostile::name(std::initializer_list<const char*> right) {
   static const std::string kLong(5000, '\xC3');
   const char* const wrong[] = {nullptr, "", "%s%n", "cuda", "triton", "neon", "crew", kLong.c_str()};
-  return strikes() ? wrong[draws.bits() % std::size(wrong)] : right.begin()[draws.bits() % right.size()];
+  return strikes() ? wrong[draws.bits() % std::size(wrong)] : draws.among(right);
 }
 
 void* Hostile::bytes(std::initializer_list<int64_t> extents, size_t each) {

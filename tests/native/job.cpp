@@ -100,8 +100,10 @@ std::vector<oe_layer> Job::transformer_layers() const {
   std::vector<oe_layer> layers;
   const int64_t dim = recipe_.embedding_dim;
   const auto add = [&](const char* kind, int64_t inputs = 0, int64_t outputs = 0, int64_t inner = 0) {
+    const std::string_view name = kind;
+    const bool drops = recipe_.seed % 3 == 0 && (name == "dropout" || name == "attention");
     layers.push_back({sizeof(oe_layer), kind, inputs, outputs, output_positions(), recipe_.heads, inner,
-                      recipe_.activation, 1e-3, recipe_.seed % 3 == 0 ? 0.2 : 0, recipe_.bias ? 1 : 0,
+                      name == "activation" ? recipe_.activation : nullptr, 1e-3, drops ? 0.2 : 0, recipe_.bias ? 1 : 0,
                       recipe_.seed % 4 != 1 ? 1 : 0});
   };
   add("embedding", recipe_.vocabulary, dim);

@@ -45,6 +45,25 @@ TEST_CASE("networks") {
   CHECK_REFUSED(oe_net_init(job.options().net, &seed, 1, nullptr, nullptr), "weights is NULL");
 }
 
+TEST_CASE("a layer refuses a field that would otherwise be passed over") {
+  const auto create = [](const auto& change) {
+    oe_layer layers[] = {oe_default_layer("residual"), oe_default_layer("linear")};
+    layers[0].layers = layers[1].inputs = layers[1].outputs = 1;
+    change(layers);
+    oe_net* net = nullptr;
+    const oe_status status = oe_net_create_from_layers(layers, 2, "mse", &net);
+    oe_net_destroy(net);
+    return status;
+  };
+  CHECK(create([](oe_layer*) {}) == OE_OK);
+  CHECK_REFUSED(create([](oe_layer* layers) { layers[1].activation = "relu"; }), "(linear): it takes no activation");
+  CHECK_REFUSED(create([](oe_layer* layers) { layers[1].layers = 1; }), "(linear): it takes no layers");
+  CHECK_REFUSED(create([](oe_layer* layers) { layers[0].p = 0.5; }), "(residual): it takes no p");
+  CHECK_REFUSED(create([](oe_layer* layers) { layers[1] = {}; }), "layers[1].size is 0");
+  CHECK(oe_default_layer("layer_norm").eps == 1e-5);  // as nn.LayerNorm
+  CHECK(oe_default_layer("rms_norm").eps == 1e-6);    // as nn.RMSNorm
+}
+
 TEST_CASE("arrays and data sets") {
   const double values[6] = {};
   const oe_array x = oe_matrix(values, OE_FLOAT64, 2, 2);
@@ -129,6 +148,9 @@ TEST_CASE("training") {
   CHECK_REFUSED(train_with([](auto& options) { options.data = nullptr; }), "data is NULL");
   CHECK_REFUSED(train_with([](auto& options) { options.orders = nullptr; }), "orders is NULL");
   CHECK_REFUSED(train_with([](auto& options) { options.optimizer = nullptr; }), "optimizer is NULL");
+  const oe_optimizer misspelt = oe_default_optimizer(oe_optimizer_kind("AdamW"));
+  CHECK_REFUSED(train_with([&](auto& options) { options.optimizer = &misspelt; }), "one of 'sgd', 'adam', 'adamw'");
+  CHECK_REFUSED(train_with([](auto& options) { options.init = {}; }), "neither init nor state");
   CHECK_REFUSED(train_with([](auto& options) { options.init.data = nullptr; }), "NULL");
   CHECK_REFUSED(train_with([](auto& options) { --options.init.columns; }), "init has shape");
   CHECK_REFUSED(train_with([](auto& options) { options.init.type = OE_INT32; }), "float32 or float64");

@@ -49,14 +49,20 @@ void fuzz(Trial trial) {
 }
 
 TEST_CASE("hostile arguments are refused or served") {
-  std::map<std::string, Answers> answers;
-  fuzz([&](uint64_t seed, const std::string& path) { run_fuzzed_job(seed, path, answers); });
+  Coverage coverage;
+  fuzz([&](uint64_t seed, const std::string& path) { run_fuzzed_job(seed, path, coverage); });
   if (setting("ORDERENGINE_FUZZ_TRIALS", kUsualTrials) < kUsualTrials) return;
-  for (const auto& [function, counts] : answers) {
+  for (const auto& [function, counts] : coverage.answers) {
     const std::string& name = function;
     INFO(name);
     CHECK(counts.accepted >= 50);  // or the trials die too early to test anything
     CHECK(counts.refused >= 1);
+  }
+  CHECK(coverage.trained.size() == 12 + 6 + 13);  // the layers, the optimizers, and the parts of recipes and orders
+  for (const auto& [feature, jobs] : coverage.trained) {
+    const std::string& name = feature;
+    INFO(name);
+    CHECK(jobs >= 10);
   }
 }
 
@@ -78,19 +84,40 @@ uint32_t crc32(const std::string& bytes) {
 std::string forged_state(Hostile& hostile) {
   Draws& draws = hostile.draws;
   const auto field = [&](int64_t right) {
-    for (int tries = 0; tries < 8; ++tries) right = hostile.integer(right);  // a header has few fields to strike
+    for (int tries = 0; tries < 12; ++tries) right = hostile.integer(right);  // a header has few fields to strike
     return right;
   };
   const int64_t number_bytes = draws.one_in(2) ? 4 : 8;
-  const int64_t moments = draws.between(0, 2);
+  struct Family {
+    const char* name;
+    int moments;
+  };
+  constexpr Family kFamilies[] = {{"sgd", 0},     {"sgd", 1},  {"adam", 2}, {"rmsprop", 2},
+                                  {"rmsprop", 3}, {"lion", 1}, {"muon", 2}};
+  const auto [family, moments] = kFamilies[draws.bits() % std::size(kFamilies)];
+  const int32_t kind = oe_optimizer_kind(family);
+  const int64_t has_watch = draws.between(0, 1);
+  const int64_t has_best = has_watch * draws.between(0, 1);
+  const int64_t version = kind > OE_FAMILY_ADAM || has_watch != 0 ? 2 : 1;
   const int64_t runs = draws.between(1, 3);
   const int64_t params = draws.between(1, 5);
   std::string file = "\x89OES\r\n\x1A\n";
-  for (const int64_t value : {field(1), field(1), field(number_bytes)}) append(file, static_cast<int32_t>(value));
-  for (const int64_t value : {field(moments / 2), field(moments)}) append(file, static_cast<int16_t>(value));
+  for (const int64_t value : {field(version), field(1), field(number_bytes)}) append(file, static_cast<int32_t>(value));
+  for (const int64_t value : {version == 1 ? field(kind) : kind, field(moments)})
+    append(file, static_cast<int16_t>(value));
   for (const int64_t value : {field(runs), field(params)}) append(file, value);
+  if (version == 2) {
+    const char* name = hostile.name({family});
+    std::string padded = name != nullptr ? name : "";
+    padded.resize(16);
+    file += padded;
+    for (const int64_t value : {field(has_watch), field(has_best)}) append(file, static_cast<int32_t>(value));
+  }
   for (int64_t count = 0; count < 2 * runs; ++count) append(file, field(draws.between(0, 9)));
-  for (int64_t byte = 0; byte < (1 + moments) * runs * params * number_bytes; ++byte) {
+  for (int64_t run = 0; run < runs * has_watch; ++run) {
+    append(file, oe_watch{hostile.real(1), field(has_best != 0 ? 3 : -1), field(0), field(draws.between(-1, 3))});
+  }
+  for (int64_t byte = 0; byte < (1 + moments + has_best) * runs * params * number_bytes; ++byte) {
     append(file, static_cast<char>(draws.bits()));
   }
   if (draws.one_in(8)) file.resize(draws.bits() % (file.size() + 20));
