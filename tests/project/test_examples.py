@@ -9,8 +9,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import orderengine as oe
+from orderengine import nn
 from support import ROOT
 
 EXAMPLES = ROOT / "examples"
@@ -46,6 +49,23 @@ def test_embed_with_flags(project, source):
     strict = ["-std=c++17", "-Wall", "-Wextra", "-Wconversion", "-Werror"]
     output_of("c++", *strict, project / "pendulums.cpp", *shlex.split(flags), "-o", project / "pendulums")
     assert "have learned" in output_of(project / "pendulums")
+
+
+def test_the_population_in_c_learns_resumes_to_the_same_bits_and_opens_in_python(project):
+    strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Werror"]
+    program, flags = project / "population", shlex.split(config("--cflags", "--libs"))
+    output_of("cc", *strict, project / "population.c", *flags, "-lm", "-o", program)
+    whole, parts = project / "whole.oes", project / "parts.oes"
+    output_of(program, "300", whole)
+    for ticks in ("70", "230"):
+        output_of(program, ticks, parts)
+    assert parts.read_bytes() == whole.read_bytes()
+
+    block = [nn.LayerNorm(16), nn.Linear(16, 16), nn.Activation("gelu"), nn.Linear(16, 16)]
+    net = oe.Network([nn.Linear(2, 16), nn.Residual(block), nn.Linear(16, 1)], loss="mse")
+    speed, push = np.random.default_rng(0).uniform(-1, 1, (2, 100))
+    law = oe.Dataset(np.column_stack([speed, push]), push - 1.1 * speed * abs(speed))
+    assert np.median(oe.evaluate(net, oe.State.load(whole).weights, law).loss) < 0.05 * law.y.var()
 
 
 def test_config_as_json():
