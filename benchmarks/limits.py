@@ -17,6 +17,7 @@ import numpy as np
 
 import orderengine as oe
 from orderengine import cli
+from orderengine.studies import kit
 
 from .output import print_table, save_json
 
@@ -40,6 +41,38 @@ def _train(size: _Size) -> None:
     result = oe.train(net, data, orders, init=net.init(0), optimizer=oe.SGD(0.01), batch_size=32, backend="cpu")
     if (result.diverged_at >= 0).any():
         raise RuntimeError("a run diverged, and so stopped early")
+
+
+@dataclass(frozen=True)
+class _TransformerSize:
+    context: int = 32
+    layers: int = 2
+    vocabulary: int = 100
+
+
+def _train_transformer(size: _TransformerSize) -> None:
+    tokens = np.random.default_rng(0).integers(size.vocabulary, size=(400, size.context + 1))
+    net = oe.Transformer(size.vocabulary, size.context, dim=64, heads=4, layers=size.layers)
+    data, orders = oe.Dataset(tokens[:, :-1], tokens[:, 1:]), oe.orders.shuffled(len(tokens), seeds=range(8))
+    result = oe.train(net, data, orders, init=net.init(0), optimizer=oe.AdamW(1e-3), batch_size=8, backend="cpu")
+    if (result.diverged_at >= 0).any():
+        raise RuntimeError("a run diverged, and so stopped early")
+
+
+def _trace(steps: int) -> None:
+    data, held_out = kit.hold_out(kit.digits(), 1200)
+    net, orders = oe.MLP([64, 64, 10], activation="tanh"), oe.orders.with_replacement(1200, 20 * steps, seeds=range(8))
+    found = oe.influence(net, data, orders, init=net.init(0), optimizer=oe.SGD(0.02), batch_size=20, target=held_out)
+    if np.isnan(found.value).any():
+        raise RuntimeError("a run diverged, and so stopped early")
+
+
+def _search(books: int) -> None:
+    """Its budget pays for 100 whole orders."""
+    data, held_out = kit.hold_out(kit.digits(), 1400)
+    shelf = [data[start : start + 20] for start in range(0, 20 * books, 20)]
+    search = partial(oe.analysis.best_order, optimizer=oe.SGD(0.1), carry_optimizer=False, batch_size=4)
+    search(oe.MLP([64, 32, 10]), shelf, target=held_out, budget=100 * books)
 
 
 def _commute(books: list[Path]) -> None:
@@ -69,10 +102,13 @@ def _measure(job: Callable[[], None]) -> dict[str, float]:
 
 
 def run(out: Path) -> None:
-    usual = _Size()
-    jobs = {"`train`, usual": partial(_train, usual)}
-    for name, value in vars(usual).items():
-        jobs[f"{name} {value:,} to {10 * value:,}"] = partial(_train, replace(usual, **{name: 10 * value}))
+    jobs: dict[str, Callable[[], None]] = {}
+    for kind, train, usual in (("MLP", _train, _Size()), ("Transformer", _train_transformer, _TransformerSize())):
+        jobs[f"`{kind}`, usual"] = partial(train, usual)  # type: ignore[arg-type]
+        for name, value in vars(usual).items():
+            jobs[f"`{kind}`, {name} {10 * value:,}"] = partial(train, replace(usual, **{name: 10 * value}))  # type: ignore[arg-type]
+    jobs |= {f"`influence`, {steps:,} steps": partial(_trace, steps) for steps in (5_000, 50_000)}
+    jobs |= {f"`best_order`, {books} books": partial(_search, books) for books in (7, 70)}
     with tempfile.TemporaryDirectory() as folder:
         for megabytes in (1, 100):
             books = [_write_book(Path(folder, f"{megabytes}-{seed}.txt"), megabytes, seed) for seed in range(2)]

@@ -19,7 +19,7 @@ RUNS = (1, 64, 4096)
 
 
 def _from_c() -> list[float]:
-    """Microseconds a step: of the smallest network, and then of `toy` for each count of runs."""
+    """Microseconds a step: of the smallest network, and for each count of runs, of `toy` without and with a block."""
     flags = json.loads(subprocess.check_output([sys.executable, "-m", "orderengine", "config", "--json"]))
     with tempfile.TemporaryDirectory() as folder:
         program, source = Path(folder, "step"), Path(__file__).with_name("step.cpp")
@@ -32,13 +32,22 @@ def run(rounds: int, out: Path) -> None:
     overhead, *from_c = _from_c()
     rows = []
     with Contest(CONTESTANTS) as contest:
-        for runs, native in zip(RUNS, from_c, strict=True):
+        for runs, native, normed in zip(RUNS, from_c[::2], from_c[1::2], strict=True):
             workload = replace(WORKLOADS[0], runs=runs, steps=500)
             ours, jax = (score.seconds / workload.steps * 1e6 for score in contest.hold(workload, rounds).values())
-            rows.append({"runs": runs, "c": native, "python": ours, "jax": jax, "times_jax": jax / ours})
+            rows.append(
+                {"runs": runs, "c": native, "python": ours, "jax": jax, "times_jax": jax / ours, "c_normed": normed}
+            )
     output.save_json(out / "steps.json", {"machine": machine.describe("jax"), "overhead": overhead, "rows": rows})
     output.print_table(
-        ["Networks", "From C, µs", "From Python, µs", "JAX, µs", "Times JAX, from Python"],
+        [
+            "Networks",
+            "From C, µs",
+            "From Python, µs",
+            "JAX, µs",
+            "Times JAX, from Python",
+            "With a norm and a skip, from C, µs",
+        ],
         [[f"{row['runs']:,}", *(f"{value:.1f}" for value in list(row.values())[1:])] for row in rows],
     )
     print(f"A step of one 1-2 network, from C: {overhead:.2f} µs")
