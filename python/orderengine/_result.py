@@ -96,8 +96,23 @@ class Result:
             third_moment=arrays["third_moment"],
             watch=Watch._from_words(arrays["watch"], arrays["best_weights"]),
         )
-        curves = arrays["loss"], job.records, arrays["held_out_loss"], arrays["held_out_accuracy"]
-        return cls(state, arrays["deltas"], *curves, arrays["snapshots"], job.snapshots, *report, Timings(*timings))
+        backend, isa, kernel, threads, device = report
+        return cls(
+            state,
+            arrays["deltas"],
+            arrays["loss"],
+            job.records,
+            arrays["held_out_loss"],
+            arrays["held_out_accuracy"],
+            arrays["snapshots"],
+            job.snapshots,
+            backend,
+            isa,
+            kernel,
+            threads,
+            device,
+            Timings(*timings),
+        )
 
     @property
     def weights(self) -> Array:

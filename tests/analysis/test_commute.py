@@ -9,7 +9,7 @@ import pytest
 from matplotlib import rc_context
 
 import orderengine as oe
-from orderengine.analysis import commutation, readings
+from orderengine.analysis import commutation, training
 from orderengine.analysis.intervals import bootstrap
 from support import random_data
 
@@ -94,7 +94,7 @@ def books_read(monkeypatch):
         counts.append(result.timings.operations / (4 * 24 + 6 * 18) / 8)
         return result
 
-    monkeypatch.setattr(readings, "train", train)
+    monkeypatch.setattr(training, "train", train)
     return counts
 
 

@@ -309,7 +309,7 @@ def test_a_state_that_cannot_be_carried_on():
         train(init=result.state)
     with refused(ValueError, "float32 state", "dtype"):
         train(init=result.state, optimizer=adam, dtype="float64")
-    with refused(ValueError, "init has shape (1, 27)"):
+    with refused(ValueError, "the state has shape (1, 27)"):
         train(oe.MLP([2, 3]), init=result.state, optimizer=adam)
 
 

@@ -189,7 +189,7 @@ def changed(array, value):
         (lambda e: e.step(X[..., :2], Y), "reads 5 features"),
         (lambda e: e.step(np.zeros((19, 5, 5)), np.zeros((19, 5))), "batch_size of 4"),
         (lambda e: e.step(X, Y, mask=np.ones((19, 3), bool)), r"mask has shape \(19, 3\)"),
-        (lambda e: e.step(X, Y, mask=np.arange(19)), "must be booleans"),
+        (lambda e: e.step(X, Y, mask=np.arange(19)), "must hold booleans"),
         (lambda e: e.predict(X[:5]), r"x has shape \(5, 4, 5\)"),
         (lambda e: e.reset(19), "runs must pick among 19"),
         (lambda e: e.clone([0, 1, 2], [3, 4]), "sources picks 2"),

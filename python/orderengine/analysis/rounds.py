@@ -89,8 +89,8 @@ class Rounds:
     def _is_frozen(self) -> Array:
         """By weight."""
         shapes = self.training.net.shapes
-        factors = [factor_of(name, self.training.optimizer.lr_scale) for name in shapes]
-        return np.repeat(np.equal(factors, 0), [math.prod(shape) for shape in shapes.values()])
+        factors = np.array([factor_of(name, self.training.optimizer.lr_scale) for name in shapes])
+        return np.repeat(factors == 0, [math.prod(shape) for shape in shapes.values()])
 
     @cached_property
     def _counts(self) -> Array:

@@ -31,6 +31,7 @@ class Judge:
 
     def record(self, step: int, weights: Array, loss: Array) -> None:
         self._judged_at = step
-        is_best, gives_up = self._watch._judge(step, loss, np.isfinite(weights).all(axis=1), *self._limits)
+        is_finite = np.all(np.isfinite(weights), axis=1)
+        is_best, gives_up = self._watch._judge(step, loss, is_finite, *self._limits)
         is_low_enough = (self.stopped_at == step) & ~gives_up
         self.kept = np.where((is_best | is_low_enough)[:, np.newaxis], weights, self.kept)

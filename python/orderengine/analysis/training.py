@@ -60,7 +60,9 @@ class Training:
         self, data: Dataset, orders: Orders | Array, init: ArrayLike | State, judged_on: Dataset | None, **own: Any
     ) -> Result:
         """Runs stop early only if there is data to judge them on. `own` is further keywords of `train`."""
-        stopping = self.stopping | {"held_out": judged_on} if self.stopping and judged_on is not None else {}
+        keywords = self.place
+        if self.stopping and judged_on is not None:
+            keywords.update(self.stopping, held_out=judged_on)
         return train(
             self.net,
             data,
@@ -71,7 +73,7 @@ class Training:
             label_smoothing=self.label_smoothing,
             example_weights=self.example_weights,
             dtype=self.dtype,
-            **self.place | stopping | own,
+            **keywords | own,
         )
 
     def evaluate(self, weights: Array, data: Dataset) -> Evaluation:

@@ -130,7 +130,8 @@ class Problem:
             job.check()
         # Each of these is an axis of its own, and so is checked apart from the orders' runs.
         whole: dict[str, Any] = {name: optional_vector(self.settings.get(name), name) for name in TRAINING_NUMBERS}
-        for name, values in (whole | {"example_weights": self.recipe.tables.get("example_weights")}).items():
+        whole["example_weights"] = self.recipe.tables.get("example_weights")
+        for name, values in whole.items():
             if values is not None:
                 job._replace(orders=self.orders[0], **{name: values}).check()
 
