@@ -97,7 +97,8 @@ def _is_reordered(index: Any, other: Any) -> bool:
     """Whether they are pandas indexes of the same labels, in different orders."""
     if not (hasattr(index, "equals") and hasattr(other, "equals")) or index.equals(other):
         return False
-    return bool(index.nlevels == other.nlevels and index.is_unique and index.isin(other).all())
+    labels = set(index)  # pandas' own `isin` raises for some pairs of types
+    return len(labels) == len(index) and labels == set(other)
 
 
 def _is_boolean(value: ArrayLike) -> bool:

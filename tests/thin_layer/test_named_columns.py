@@ -71,6 +71,24 @@ def test_rows_go_by_position_and_an_index_in_another_order_is_pointed_out():
     assert len(oe.Dataset(X[6:], Y[6:].reset_index(drop=True))) == 6
 
 
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.period_range("2020-01", periods=2, freq="M"),
+        pd.date_range("2020-01", periods=2, tz="UTC"),
+        pd.interval_range(0, 2),
+        pd.MultiIndex.from_arrays([["b", "a"]]),
+        pd.CategoricalIndex([1, 2]),
+    ],
+    ids=lambda index: type(index).__name__,
+)
+def test_indexes_of_any_two_types_go_together(index):
+    for of_x, of_y in [(index, ["a", "b"]), (["a", "b"], index)]:
+        assert oe.Dataset(pd.DataFrame({"v": [1.0, 2.0]}, of_x), pd.Series([1, 0], of_y)).y.tolist() == [1, 0]
+    with pytest.warns(UserWarning, match="different orders"):
+        oe.Dataset(pd.DataFrame({"v": [1.0, 2.0]}, index), pd.Series([1, 0], index[::-1]))
+
+
 def test_default_labels_still_show_that_columns_have_moved():
     found = matched(labelled(2, 0, 1), labelled(0, 1, 2), "moved")
     assert (found.x.tolist(), found.columns) == ([[1, 2, 0]], (0, 1, 2))

@@ -247,6 +247,31 @@ def test_weights_go_back_into_the_module_that_they_came_from(build, context):
     np.testing.assert_allclose(outputs.detach(), oe.predict(net, moved, x.numpy())[0], rtol=0, atol=1e-7)
 
 
+def test_a_module_that_runs_at_one_context_takes_its_weights_back():
+    class Masked(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.tokens, self.head = nn.Embedding(27, 16), nn.Linear(16, 27)
+            self.block = nn.TransformerEncoderLayer(16, 2, 32, dropout=0, batch_first=True)
+            self.register_buffer("mask", nn.Transformer.generate_square_subsequent_mask(10))
+
+        def forward(self, ids):
+            return self.head(self.block(self.tokens(ids), self.mask))
+
+    module = Masked()
+    net, weights = oe.from_torch(module, context=10)
+    with pytest.raises(ValueError, match="pass context="):
+        oe.to_torch(net, 2 * weights, into=module)
+    oe.to_torch(net, 2 * weights, into=module, context=10)
+    np.testing.assert_array_equal(oe.from_torch(module, context=10)[1], 2 * weights)
+
+
+def test_a_type_error_inside_forward_is_not_blamed_on_its_arguments():
+    with pytest.raises(ValueError, match="unsupported operand") as refusal:
+        oe.from_torch(GPT(first=lambda x: x + None))
+    assert "targets=None" not in str(refusal.value)
+
+
 def test_a_module_of_other_shapes_takes_no_weights():
     net, weights = oe.from_torch(GPT())
     other = GPT(tied=True)

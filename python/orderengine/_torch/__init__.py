@@ -27,8 +27,10 @@ Module = TypeVar("Module", bound="torch.nn.Module")
 @overload
 def to_torch(net: AnyNetwork, weights: ArrayLike) -> torch.nn.Sequential: ...
 @overload
-def to_torch(net: AnyNetwork, weights: ArrayLike, *, into: Module) -> Module: ...
-def to_torch(net: AnyNetwork, weights: ArrayLike, *, into: torch.nn.Module | None = None) -> torch.nn.Module:
+def to_torch(net: AnyNetwork, weights: ArrayLike, *, into: Module, context: int | None = None) -> Module: ...
+def to_torch(
+    net: AnyNetwork, weights: ArrayLike, *, into: torch.nn.Module | None = None, context: int | None = None
+) -> torch.nn.Module:
     """One run as a `torch.nn.Sequential` on the CPU, whose `parameters_to_vector` is a copy of `weights`.
 
     It is float64 if they are, and otherwise float32. PyTorch's random state is left alone.
@@ -36,6 +38,7 @@ def to_torch(net: AnyNetwork, weights: ArrayLike, *, into: torch.nn.Module | Non
     Args:
         into: A module of your own, such as the one that `from_torch` made `net` of. It is returned instead, with each
             weight copied to where `from_torch` would have read it. Its parameters keep their types and devices.
+        context: With `into`, the `context` that `from_torch` needed, if any.
     """
     flat = checked_weights(net, weights)
     if flat.size != net.n_params:
@@ -53,7 +56,7 @@ def to_torch(net: AnyNetwork, weights: ArrayLike, *, into: torch.nn.Module | Non
         if (model := gpt2.gpt2_in(into)) is not None:
             gpt2.fill(into, model, net, flat.reshape(-1))
         else:
-            conversion.fill(into, net, flat.reshape(-1))
+            conversion.fill(into, net, flat.reshape(-1), _checked_context(context))
     except Refusal as refusal:
         raise ValueError(f"into can't take the network's weights: {refusal}") from refusal.__cause__
     return into
@@ -78,13 +81,17 @@ def from_torch(
     from . import conversion, gpt2  # noqa: PLC0415
     from .stand_in import Refusal  # noqa: PLC0415
 
-    context = None if context is None else _convert.integer(context, "context", 1)
+    context = _checked_context(context)
     try:
         if (model := gpt2.gpt2_in(module)) is not None:
             return gpt2.convert(module, model, loss, context)
         return conversion.convert(module, loss, context)
     except Refusal as refusal:
         raise ValueError(f"module can't become a network: {refusal}") from refusal.__cause__
+
+
+def _checked_context(context: int | None) -> int | None:
+    return None if context is None else _convert.integer(context, "context", 1)
 
 
 def _require_torch() -> ModuleType:

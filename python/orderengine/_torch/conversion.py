@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -61,11 +62,11 @@ def convert(module: torch.nn.Module, loss: str, context: int | None) -> tuple[An
     return net, _all_weights(module)[order.numpy()]
 
 
-def fill(module: torch.nn.Module, net: AnyNetwork, weights: Array) -> None:
+def fill(module: torch.nn.Module, net: AnyNetwork, weights: Array, context: int | None) -> None:
     """The inverse of `convert`. Positions beyond the network's context keep their weights."""
     with _plain_modes():
         stand_in = StandIn(module)
-        reading = _read_with_right_input(stand_in, net._shape.context or None)
+        reading = _read_with_right_input(stand_in, context or net._shape.context or None)
         found, order = _network_and_order(stand_in, reading, "mse")
     require_same_tensors(found, net)
     flat = _all_weights(module).astype(np.float64)
@@ -174,9 +175,17 @@ def _first_that_runs(stand_in: StandIn, inputs: list[Input], is_guess: bool = Fa
             return candidate
     furthest, candidate = max(failures, key=lambda pair: pair[0].operations)
     advice = "; if that is the wrong context, pass context=" if candidate.is_tokens and (is_guess or inputs[1:]) else ""
-    if isinstance(furthest.__cause__, TypeError) and not furthest.operations:
+    if isinstance(furthest.__cause__, TypeError) and not _takes_one_argument(stand_in.module):
         advice = "; forward gets the inputs alone, so give its other arguments defaults, as in targets=None"
     raise Refusal(f"{furthest}{advice}") from furthest.__cause__
+
+
+def _takes_one_argument(module: torch.nn.Module) -> bool:
+    try:
+        inspect.signature(module.forward).bind(None)
+    except TypeError:
+        return False
+    return True
 
 
 def _logits(output: object) -> Tensor:
